@@ -1,21 +1,17 @@
 """`Agent`: a model, its tools and a store."""
 
-import contextlib
 import os
-import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
 
 from langchain_core.messages import SystemMessage
 from typing_extensions import TypeForm, TypeVar
 
 from toolrig.delegation import as_tool
-from toolrig.display.live import watch
-from toolrig.events import Event, events, listener_for
+from toolrig.driver import Decisions, Driver
+from toolrig.events import Event, events
 from toolrig.graph.builder import build_graph
-from toolrig.graph.checkpoint import checkpointer_for, stored_state
-from toolrig.graph.invocation import Invocation
+from toolrig.graph.checkpoint import checkpointer_for
 from toolrig.graph.models.loading import load_model
 from toolrig.graph.session.config import AgentConfig
 from toolrig.options import (
@@ -23,37 +19,27 @@ from toolrig.options import (
     ResumeOptions,
     RunOptions,
     check_kinds,
-    check_options,
-    content_of,
     deciders_of,
-    user_message,
 )
-from toolrig.run import Run, find_thread, read_run, stored_view
+from toolrig.run import Run, find_thread, read_run
 from toolrig.settings import load_settings
-from toolrig.tools.calls import is_from_user
-from toolrig.tools.decisions import Decision, Pending
+from toolrig.tools.decisions import Pending
 from toolrig.tools.definition.context import User, id_of
 from toolrig.tools.definition.policy import Options
 from toolrig.tools.definition.tool import Tool, ToolLike
 from toolrig.tools.errors import ConfigError
 from toolrig.tools.pipeline.catalogue import Policies
 from toolrig.tools.pipeline.decide import may_decide
-from toolrig.tools.pipeline.scope import ENCLOSING, Listener
 from toolrig.tools.pipeline.scope.hooks import OF_THE_RUN, Hooks, Naming
 from toolrig.tools.registry import Registry
 from toolrig.tools.store import Store
 from toolrig.tools.store.threads import Thread
-from toolrig.tools.threads.interrupts import parse_decision, take_decisions
-from toolrig.tools.threads.places import user_of_tool
-from toolrig.tools.threads.session import Place, Session, hold
 from toolrig.tools.util.concurrency import iterate_sync, run_sync
-from toolrig.tools.util.serialise import digest
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
     from langchain_core.language_models import BaseChatModel
 
-Decisions = Iterable[Decision | Mapping[str, Any] | str]
 Default = TypeVar("Default", default=str)
 Out = TypeVar("Out", default=Any)
 
@@ -164,6 +150,7 @@ class Agent(Generic[Default]):
         )
         self.config.outputs.learn(output)
         self.graph = build_graph(self.config, checkpointer_for(self.store))
+        self._driver = Driver(self.graph)
 
     @overload
     def run(self, prompt: Prompt, *, output: None = None, **options: Unpack[RunOptions]) -> Run[Default]: ...
@@ -178,7 +165,7 @@ class Agent(Generic[Default]):
             options: `thread`, `user`, `context`, `request_id`, `config`, `tools`, `tool_choice`,
                 `parallel_tool_calls` and `timezone`, which `RunOptions` describes.
         """
-        return run_sync(self._run(prompt, output, options, None))
+        return run_sync(self._driver.run(prompt, output, options, None))
 
     @overload
     async def arun(self, prompt: Prompt, *, output: None = None, **options: Unpack[RunOptions]) -> Run[Default]: ...
@@ -186,7 +173,7 @@ class Agent(Generic[Default]):
     async def arun(self, prompt: Prompt, *, output: TypeForm[Out], **options: Unpack[RunOptions]) -> Run[Out]: ...
     async def arun(self, prompt: Prompt, *, output: Any = None, **options: Unpack[RunOptions]) -> Run[Any]:
         """`run`, on the caller's event loop. Cancelling it stops the run, which can then be resumed."""
-        return await self._run(prompt, output, options, None)
+        return await self._driver.run(prompt, output, options, None)
 
     @overload
     def stream(
@@ -212,7 +199,7 @@ class Agent(Generic[Default]):
         self, prompt: Prompt, *, output: Any = None, **options: Unpack[RunOptions]
     ) -> AsyncIterator[Event[Any]]:
         """`stream`, for `async for`."""
-        return events(lambda listener: self._run(prompt, output, options, listener))
+        return events(lambda listener: self._driver.run(prompt, output, options, listener))
 
     @overload
     def resume(
@@ -232,7 +219,7 @@ class Agent(Generic[Default]):
             output: The type that was given to `run`, where this process has not seen it.
             options: `user`, `context` and `config`, which `ResumeOptions` describes.
         """
-        return run_sync(self._resume(thread, decisions, output, options, None))
+        return run_sync(self._driver.resume(thread, decisions, output, options, None))
 
     @overload
     async def aresume(
@@ -246,7 +233,7 @@ class Agent(Generic[Default]):
         self, thread: str, decisions: Decisions = (), *, output: Any = None, **options: Unpack[ResumeOptions]
     ) -> Run[Any]:
         """`resume`, on the caller's event loop."""
-        return await self._resume(thread, decisions, output, options, None)
+        return await self._driver.resume(thread, decisions, output, options, None)
 
     @overload
     def stream_resume(
@@ -274,7 +261,7 @@ class Agent(Generic[Default]):
         self, thread: str, decisions: Decisions = (), *, output: Any = None, **options: Unpack[ResumeOptions]
     ) -> AsyncIterator[Event[Any]]:
         """`stream_resume`, for `async for`."""
-        return events(lambda listener: self._resume(thread, decisions, output, options, listener))
+        return events(lambda listener: self._driver.resume(thread, decisions, output, options, listener))
 
     @overload
     def get_run(self, thread: str, *, user: User | None = None, output: None = None) -> Run[Default]: ...
@@ -325,83 +312,3 @@ class Agent(Generic[Default]):
         record = find_thread(self.store, thread)
         record.check_open_to(id_of(user))
         self.store.delete_thread(record, id_of(user))
-
-    async def _run(self, prompt: Prompt, output: Any, options: RunOptions, listener: Listener | None) -> Run[Any]:
-        check_options(options, RunOptions)
-        thread, content = options.get("thread"), content_of(prompt)
-        user = options["user"] = options.get("user") or user_of_tool(thread is not None)
-        thread = secrets.token_hex(6) if thread is None else thread
-        message = await self.store.run(user_message, self.config, content, output, options)
-        if (request_id := options.get("request_id")) is not None:
-            message.id = digest(id_of(user), str(request_id))
-            thread, sent = await self.store.run(self.store.threads.bind_request, message.id, thread, digest(content))
-            if sent != digest(content):
-                raise ConfigError(f"The request id {request_id} was used before, with another message.")
-        async with self._holding(thread, str(message.text), options, listener, sends_message=True) as session:
-            later = None if request_id is None else await self._turns_since(thread, message.id)
-            if later is None:
-                state = await self._go(session, {"messages": [message]}, options)
-            else:  # a retry goes on with its run, but must not buy it a new budget
-                is_over = later or session.stopped_by.startswith("max_")
-                state = {} if is_over else await self._go(session, None, options)
-        return await self._view(session, state, message.id)
-
-    async def _resume(
-        self, thread: str, decisions: Decisions, output: Any, options: ResumeOptions, listener: Listener | None
-    ) -> Run[Any]:
-        check_options(options, ResumeOptions)
-        self.config.outputs.learn(output)
-        parsed = [parse_decision(one) for one in _listed(decisions)]
-        record = await self.store.run(find_thread, self.store, thread)
-        if not options.get("user") and (user := user_of_tool(False)) and record.owner == user.id:
-            options["user"] = user
-        if record.parent or record.memo.get("hosted"):
-            raise ConfigError(
-                f"Thread {thread} goes on only with the graph that it is a part of, on the thread "
-                f"{record.parent or thread}. Nothing was decided. "
-                'Invoke that graph with Command(resume={"decisions": […]}), and the user in its config.'
-            )
-        async with self._holding(thread, record.title, options, listener) as session:
-            await take_decisions(session, session.scope, parsed)
-            state = await self._go(session, None, options)
-        return await self._view(session, state)
-
-    @contextlib.asynccontextmanager
-    async def _holding(
-        self, thread: str, title: str, options: ResumeOptions, listener: Listener | None, sends_message: bool = False
-    ) -> AsyncIterator[Session]:
-        """Hold the thread. A run that nobody streams is shown in its notebook cell, if it has one."""
-        with contextlib.nullcontext() if listener else watch(thread, title) as show:
-            async with hold(
-                self.registry,
-                Place(thread, options.get("user")),
-                sends_message=sends_message,
-                listener=listener or (listener_for(show) if show else Listener()),
-                context=options.get("context", inside.batch.scope.context if (inside := ENCLOSING.get()) else None),
-                deciders=self.config.deciders,
-                hooks=self.config.hooks,
-            ) as session:
-                yield session
-
-    async def _turns_since(self, thread: str, message_id: str | None) -> int | None:
-        """How many user messages follow this one, or None if the thread does not have it yet."""
-        state = await self.store.run(stored_state, self.graph.checkpointer, thread)
-        ids = [message.id for message in state["messages"] if is_from_user(message)]
-        return len(ids) - 1 - ids.index(message_id) if message_id in ids else None
-
-    async def _go(self, session: Session, input: Any, options: ResumeOptions) -> dict[str, Any]:
-        return await self.graph.run(Invocation(self.config, session), input, options.get("config") or {})
-
-    async def _view(self, session: Session, state: dict[str, Any], message_id: str | None = None) -> Run[Any]:
-        state = state or await self.store.run(stored_state, self.graph.checkpointer, session.thread.name)
-        view = partial(stored_view, self.store, session.thread, state, session.scope.questions.undecided())
-        if state.get("paused"):
-            return await self.store.run(view, self.config.outputs, message_id)
-        return view(self.config.outputs, message_id)
-
-
-def _listed(decisions: object) -> Iterable[Any]:
-    """A lone decision counts as a list of one, though as a model, a dict or JSON text it could be iterated."""
-    if isinstance(decisions, Iterable) and not isinstance(decisions, Decision | Mapping | str):
-        return decisions
-    return [] if decisions is None else [decisions]
