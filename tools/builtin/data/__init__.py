@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from toolrig.tools.builtin.data.analysis import analysis_tool
 from toolrig.tools.builtin.data.analysis.briefing import briefing
@@ -19,9 +19,13 @@ from toolrig.tools.errors import ConfigError, ToolArgumentError
 if TYPE_CHECKING:
     from toolrig.tools.builtin.data.engine import Answer, Engine
 
-Formats = dict[str, Literal["day_first", "month_first", "year_first", "decimal_point", "decimal_comma", "text"]]
-ChartKind = Literal["line", "bar", "stacked", "horizontal", "pie", "histogram", "scatter", "two_axis"]
 Sql = Annotated[str, Field(max_length=100_000)]
+Format = Literal["day_first", "month_first", "year_first", "decimal_point", "decimal_comma", "text"]
+# Every request pays for a schema, so these leave to the errors what few calls need: the choices, and the limits.
+Formats = Annotated[dict[str, Format] | None, WithJsonSchema({"type": "object"})]
+Sheets = Annotated[dict[str, Sql] | None, Field(max_length=50), WithJsonSchema({"type": "object"})]
+Title = Annotated[str, Field(max_length=200), WithJsonSchema({"type": "string"})]
+ChartKind = Literal["line", "bar", "stacked", "horizontal", "pie", "histogram", "scatter", "two_axis"]
 
 MAX_ROWS = 10_000
 _SECONDS = 60
@@ -35,15 +39,12 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
     run = Runner(workspace, {} if frames is None else frames)
 
     @tool(category="data", read_only=True, untrusted=True, timeout=_SECONDS, retries=0)
-    async def describe_data(call: CallContext, path: str = "", formats: Formats | None = None) -> dict[str, Any]:
-        """Show a table's sheets, columns, types, ranges, sample rows, and the rows set aside as titles or totals.
-
-        Use it before query_data on a file that you have not seen. With no path, it lists the data files, or
-        describes the only one.
+    async def describe_data(call: CallContext, path: str = "", formats: Formats = None) -> dict[str, Any]:
+        """Show a table's sheets, columns and sample rows. Use it before query_data.
 
         Args:
-            path: A CSV, Excel, Parquet, JSON, Word or PDF file, a pattern with *, or a DataFrame's name.
-            formats: As in query_data.
+            path: Omit to list the files.
+            formats: If an error asks.
         """
 
         def work(engine: "Engine", session: Session) -> dict[str, Any]:
@@ -58,15 +59,12 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
         return await run(call, work)
 
     @tool(category="data", read_only=True, untrusted=True, timeout=_SECONDS, retries=0)
-    async def query_data(call: CallContext, sql: Sql, formats: Formats | None = None) -> ToolOutput:
-        """Run one read-only DuckDB SELECT over CSV, Excel, Parquet, JSON, Word and PDF tables. Use it for every figure.
-
-        Dates and amounts arrive typed, and title and total rows are left out. Heed the result's notes and cautions.
+    async def query_data(call: CallContext, sql: Sql, formats: Formats = None) -> ToolOutput:
+        """Run a DuckDB SELECT on CSV, Excel, JSON, Word or PDF tables. Use for figures. Total rows are left out.
 
         Args:
-            sql: After FROM, a file's name in single quotes; add #SHEET for a sheet or #SHEET!A1:D9 for a range, or
-                use * for several files. A DataFrame goes by its bare name. Put odd column names in double quotes.
-            formats: Only for a column reported as ambiguous: its name, and the choice.
+            sql: FROM 'FILE', 'FILE#SHEET', 'FILE#SHEET!A1:D9', 'PREFIX*.csv' or a DataFrame.
+            formats: If an error asks.
         """
         answer = await run(call, lambda engine, session: engine.query(session, sql, formats or {}, MAX_ROWS))
         cut = [f"Only the first {MAX_ROWS:,} rows are given. Aggregate, or use export_table."] * answer.cut
@@ -79,20 +77,16 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
         call: CallContext,
         sql: Sql,
         kind: ChartKind = "line",
-        title: Annotated[str, Field(max_length=200)] = "",
-        formats: Formats | None = None,
+        title: Title = "",
+        formats: Formats = None,
     ) -> ToolOutput:
-        """Draw a query's result, show it to the user and save it as a PNG in outputs/.
-
-        Use it when a trend or a comparison is easier to see than to read. For the figures, use query_data too.
+        """Draw a query as a PNG. Use it to show trends or comparisons.
 
         Args:
-            sql: As in query_data. Select x and then one number column for each series, or x, a series name and
-                one number. Column names label the axes.
-            kind: line for a trend; bar, horizontal or stacked to compare; pie for shares; histogram for one column's
-                spread; scatter to relate two numbers; two_axis for two series in different units.
+            sql: Select x and numbers, or x, series, number.
+            kind: Of chart.
             title: In the user's language.
-            formats: As in query_data.
+            formats: If an error asks.
         """
 
         def work(engine: "Engine", session: Session) -> ToolOutput:
@@ -120,16 +114,16 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
         call: CallContext,
         sql: Sql = "",
         filename: str = "",
-        sheets: Annotated[dict[str, Sql], Field(max_length=50)] | None = None,
-        formats: Formats | None = None,
+        sheets: Sheets = None,
+        formats: Formats = None,
     ) -> ToolOutput:
-        """Save a query's whole result as a new CSV or Excel file in outputs/. Use it when the user wants a file.
+        """Save a query's result. Use it when asked for a file.
 
         Args:
             sql: As in query_data.
             filename: Ends in .csv or .xlsx.
-            sheets: Instead of sql, for several sheets in one Excel file: each sheet's name, and its query.
-            formats: As in query_data.
+            sheets: Or {sheet name: sql}.
+            formats: If an error asks.
         """
         queries = ({"Sheet1": sql} if sql and sql not in (sheets or {}).values() else {}) | (sheets or {})
         name = filename or ("table.xlsx" if sheets else "table.csv")

@@ -23,13 +23,13 @@ def report_tool(shared: Workspace) -> Tool:
         charts: list[str] | None = None,
         filename: str = "report.html",
     ) -> dict[str, str]:
-        """Save Markdown and charts as one new HTML or Word file in outputs/. Use it when asked for a report.
+        """Save Markdown as HTML or Word. Use it when asked for a report.
 
         Args:
-            markdown: The text, with tables if needed. Place a chart with ![caption](outputs/chart.png).
+            markdown: Place charts as ![caption](path).
             title: The heading.
-            charts: Paths from plot_chart, to add at the end.
-            filename: Ends in .html, or in .docx for Word, such as "q1_sales.html".
+            charts: PNGs to append.
+            filename: Or .docx.
         """
         from toolrig.tools.builtin.data.report.document import compose
 
