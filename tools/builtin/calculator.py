@@ -43,13 +43,7 @@ def calculator() -> list[Tool]:
 
     @tool(category="math", read_only=True, untrusted=False)
     def calculate(expression: str) -> str:
-        """Work out one arithmetic expression with exact decimals. Use it instead of mental arithmetic; not for algebra.
-
-        Args:
-            expression: Such as "round(1200 * (1 + 4.5%) ** 3, 2)". Has + - * / // % **, pi, e, abs, round (half up),
-                floor, ceil, min, max, sum, mean, median, stdev, sqrt, exp, ln, log(x, base), log10, log2, factorial,
-                comb, perm, gcd, lcm, radians, degrees, and sin, cos, tan and their inverses in radians.
-        """
+        """Use for exact arithmetic: an `expression` such as round(12*(1+4.5%)**3, 2)."""
         try:
             with decimal.localcontext(_CONTEXT):
                 return _Calculation(expression).result()
@@ -180,7 +174,7 @@ def _tokens(expression: str) -> list[str]:
 def _unexpected(token: str) -> ToolArgumentError:
     return ToolArgumentError(
         f"The expression has an unexpected {token[:40]!r}." if token else "The expression ends too early.",
-        hint=f"Use numbers without units, + - * / // % **, brackets and the functions {', '.join(_FUNCTIONS)}.",
+        hint=f"Use numbers without units, + - * / // % **, brackets, pi, e and the functions {', '.join(_FUNCTIONS)}.",
     )
 
 

@@ -65,7 +65,7 @@ def test_returns_what_is_printed_and_the_last_value(backend):
     assert run("x = 1", backend).value == "The code ran, and printed nothing."
 
 
-def test_the_modules_that_the_description_names_work():
+def test_the_modules_that_the_hint_names_work():
     code = """
 import math, json, re, datetime, collections, itertools, statistics, decimal, functools, random, csv
 [math.comb(5, 2), json.loads('{"a": [1]}'), re.findall(r"\\d+", "a1b22"),

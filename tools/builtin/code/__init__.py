@@ -7,20 +7,15 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field
 
 from toolrig.tools.builtin.code.job import Job, Outcome
+from toolrig.tools.builtin.shared.parameters import Filled
 from toolrig.tools.builtin.shared.workspace import Workspace
 from toolrig.tools.definition.context import CallContext, ToolOutput
 from toolrig.tools.definition.tool import Tool, tool
 from toolrig.tools.errors import ConfigError
 from toolrig.tools.util.concurrency import in_thread
 
-_DESCRIPTION = """Run Python in a sandbox, for loops, dates, text and multi-step calculations. Returns what it prints \
-and its last expression's value. Nothing is kept between calls, and there is no network. {abilities}
-
-Args:
-    code: Such as "sum(n * n for n in range(10))".
-"""
-_TOOLS = """Your read-only tools are plain functions here (no import, no await), which return the tool's result \
-or raise RuntimeError: call them in a loop to make many lookups in one step."""
+_DESCRIPTION = "Run Python `code` and get its output. Use for loops and dates. No network or state. {abilities}"
+_TOOLS = "Read-only tools are functions in it."
 _SPARE_SECONDS = 90  # for starting the sandbox, and for the tools that the code calls
 
 
@@ -35,9 +30,7 @@ _BACKENDS = {
     "monty": _Backend(
         10,
         256,
-        "It is a subset of Python 3.14 with math, json, re, datetime, collections, itertools, statistics, decimal, "
-        "functools, random and csv. No files, numpy, pandas, io, string, operator, `yield`, `del` or subclasses of "
-        f"built-in types. {_TOOLS}",
+        f"No files or pandas. {_TOOLS}",
     ),
     "bubblewrap": _Backend(
         60,
@@ -80,7 +73,7 @@ def code(
         raise ConfigError("timeout and memory_mb must be positive.")
     seconds, workspace = timeout or chosen.seconds, None if folder is None else Workspace(folder)
 
-    async def run_python(code: Annotated[str, Field(min_length=1, max_length=1_000_000)], context: CallContext) -> Any:
+    async def run_python(code: Annotated[Filled, Field(max_length=1_000_000)], context: CallContext) -> Any:
         sandbox = await in_thread(import_module, f"{__name__}.{backend}")
         job = Job(code, seconds, memory_mb or chosen.memory_mb, workspace and workspace.for_call(context), context)
         return await in_thread(_present, job, await sandbox.run(job))

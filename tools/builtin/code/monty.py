@@ -28,6 +28,11 @@ from toolrig.tools.util.concurrency import in_thread
 from toolrig.tools.util.forks import PerProcess
 
 _MAX_NESTING = 100
+_SUBSET = (
+    "This is a subset of Python 3.14 with math, json, re, datetime, collections, itertools, statistics, decimal, "
+    "functools, random and csv. It has no files, numpy, pandas, io, string, operator, `yield`, `del` or subclasses of "
+    "built-in types. Call tools with no import and no await."
+)
 _IMPORTED_BY = os.getpid()
 
 
@@ -132,8 +137,8 @@ class _Run:
             return ToolExecutionError(f"The sandbox failed: {error}")
         if isinstance(error.exception(), TimeoutError) and "limit exceeded" in str(error):
             return job.timed_out()
-        unsupported = isinstance(error.exception(), ImportError | NotImplementedError)
-        return job.failure(error.display(), "Use only what the tool's description lists." * unsupported)
+        unsupported = isinstance(error.exception(), ImportError | NotImplementedError | NameError | OSError)
+        return job.failure(error.display(), _SUBSET * unsupported)
 
 
 def _named(name: str) -> Any:

@@ -14,6 +14,7 @@ from toolrig.tools.builtin.files.passages import PassageSearch
 from toolrig.tools.builtin.files.textfile import TextFile, split_lines
 from toolrig.tools.builtin.files.writing import writers
 from toolrig.tools.builtin.shared.office import POWERPOINT, WORD, slide_texts, word_text
+from toolrig.tools.builtin.shared.parameters import Positive, Query, Text
 from toolrig.tools.builtin.shared.pdf import page_numbers, read_pdf
 from toolrig.tools.builtin.shared.workspace import Workspace
 from toolrig.tools.definition.context import User
@@ -21,8 +22,6 @@ from toolrig.tools.definition.tool import Tool, tool
 from toolrig.tools.errors import ToolArgumentError
 
 PAGE_CHARACTERS = 12_000
-
-Positive = Annotated[int, Field(ge=1)]
 
 
 def files(folder: str | os.PathLike[str] = ".") -> list[Tool]:
@@ -42,18 +41,12 @@ def _readers(shared: Workspace) -> list[Tool]:
 
     @tool(category="files", read_only=True, untrusted=True)
     def list_files(
-        path: str = ".",
-        pattern: str = "*",
-        limit: Annotated[int, Field(ge=1, le=10_000)] = 100,
+        path: Text = ".",
+        pattern: Text = "*",
+        limit: Annotated[Positive, Field(le=10_000)] = 100,
         user: User | None = None,
     ) -> dict[str, Any]:
-        """List the files in the workspace and its subfolders, with sizes and dates. Use it to find a file's name.
-
-        Args:
-            path: The folder to list, such as "reports".
-            pattern: Only names that match, such as "*.csv".
-            limit: The most files to list.
-        """
+        """Use to list up to `limit` files under `path`, by a `pattern` such as *.csv."""
         workspace = shared.for_user(user)
         top = workspace.existing(path)
         glob = pattern.lower().replace("**/", "")
@@ -79,17 +72,10 @@ def _readers(shared: Workspace) -> list[Tool]:
         path: str,
         start_line: Positive = 1,
         max_lines: Positive | None = None,
-        pages: str | int | None = None,
+        pages: Text | int | None = None,
         user: User | None = None,
     ) -> str:
-        """Read a text, PDF, Word or PowerPoint file as a string, in parts if it is long. Not for sums over a table.
-
-        Args:
-            path: A file in the workspace, such as "notes/plan.md".
-            start_line: The first line to read.
-            max_lines: How many lines to read. By default one part. In run_python, give 1000000 for the whole file.
-            pages: The pages of a PDF, or the slides, such as "3" or "1-5,8".
-        """
+        """Use to read a text or document at `path`, in parts: `max_lines` from `start_line`, or `pages` (1-5,8)."""
         file = shared.for_user(user).existing(path)
         if file.suffix.lower() == ".pdf" and file.is_file():
             return read_pdf(file, str(pages or ""))
@@ -103,20 +89,12 @@ def _readers(shared: Workspace) -> list[Tool]:
 
     @tool(category="files", read_only=True, untrusted=True, timeout=120)
     def search_files(
-        query: Annotated[str, Field(min_length=1, max_length=400)],
-        path: str = ".",
-        limit: Annotated[int, Field(ge=1, le=50)] = 8,
+        query: Query,
+        path: Text = ".",
+        limit: Annotated[Positive, Field(le=50)] = 8,
         user: User | None = None,
     ) -> dict[str, Any]:
-        """Find the passages of the workspace's text files and documents that best match some words, with their places.
-
-        Use it when you don't know which file, or which page, holds the answer. Not for counting matches.
-
-        Args:
-            query: Keywords in the documents' language, such as "refund deadline" or "退款期限". Not a regex.
-            path: A folder or file to search in.
-            limit: The most passages to return.
-        """
+        """Use to find which files under `path` hold the keywords in `query`. Gives `limit` passages."""
         return index.search(shared.for_user(user), query, path, limit)
 
     return [list_files, read_file, search_files]

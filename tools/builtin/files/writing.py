@@ -10,18 +10,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
-
 from toolrig.tools.builtin.files.textfile import TextFile
 from toolrig.tools.builtin.shared.approved import changed, check_unchanged
+from toolrig.tools.builtin.shared.parameters import UNSTATED, Filled
 from toolrig.tools.builtin.shared.workspace import Workspace
 from toolrig.tools.definition.asking import HARMLESS
 from toolrig.tools.definition.context import CallContext, User
 from toolrig.tools.definition.policy import Preview
 from toolrig.tools.definition.tool import Tool, tool
 from toolrig.tools.errors import ToolArgumentError, ToolPermissionError
-
-Filled = Annotated[str, Field(min_length=1)]
 
 _END_OF_A_PART = re.compile(r"\n\[Lines \d+-\d+ of \d+\.(?: Go on with start_line=\d+\.)?\]\Z")
 _ON_WINDOWS = threading.Lock()
@@ -55,12 +52,7 @@ def writers(shared: Workspace) -> list[Tool]:
 
     @tool(category="files", read_only=False, untrusted=False, requires_confirmation=overwrites, preview=preview_write)
     def write_file(path: Filled, content: str, call: CallContext) -> str:
-        """Create a text file, or replace all of one. To change part of a file, use edit_file.
-
-        Args:
-            path: A file in the workspace, such as "outputs/summary.md". Missing folders are made.
-            content: The file's whole text.
-        """
+        """Save `content` as the whole text file at `path`. For a part, use edit_file."""
         workspace = shared.for_call(call)
         file = workspace.resolve(path)
         if is_creation(file, content) or not os.path.lexists(file):
@@ -76,15 +68,10 @@ def writers(shared: Workspace) -> list[Tool]:
         return f"Wrote {before.name} ({len(data):,} bytes)."
 
     @tool(category="files", read_only=False, untrusted=False, requires_confirmation=True, preview=preview_edit)
-    def edit_file(path: str, old: Filled, new: str, call: CallContext, replace_all: bool = False) -> str:
-        """Replace a piece of text in an existing file. Read the file first.
-
-        Args:
-            path: A file in the workspace, such as "config.toml".
-            old: The exact text to replace, with enough around it to occur only once, such as "port = 80".
-            new: The text to put in its place.
-            replace_all: Replace every occurrence.
-        """
+    def edit_file(
+        path: str, old: Filled, new: str, call: CallContext, replace_all: Annotated[bool, UNSTATED] = False
+    ) -> str:
+        """Use to replace the exact text `old` with `new` in the file at `path`, once or `replace_all`."""
         workspace = shared.for_call(call)
         file = workspace.existing(path)
         with _locked(file.parent):

@@ -10,6 +10,7 @@ from yarl import URL
 from toolrig.tools.builtin.shared.addresses import AddressGuard, web_url
 from toolrig.tools.builtin.shared.http import MAX_BYTES
 from toolrig.tools.builtin.shared.links import not_echoed, urls_in
+from toolrig.tools.builtin.shared.parameters import UNSTATED, Positive, Query
 from toolrig.tools.builtin.web.pages import read_page
 from toolrig.tools.definition.context import ToolOutput
 from toolrig.tools.definition.tool import Tool, tool
@@ -47,21 +48,12 @@ def web(
 
     @tool(category="web", read_only=True, untrusted=True, timeout=timeout)
     def search_web(
-        query: Annotated[str, Field(min_length=1, max_length=400)],
-        max_results: Annotated[int, Field(ge=1, le=10)] = 5,
-        topic: Literal["general", "news"] = "general",
+        query: Query,
+        max_results: Annotated[Positive, Field(le=10)] = 5,
+        topic: Annotated[Literal["general", "news"], UNSTATED] = "general",
         time_range: Literal["day", "week", "month", "year"] | None = None,
     ) -> ToolOutput:
-        """Search the web for current or public facts. Gives each hit's title, URL, excerpt and, if known, date.
-
-        Not for the user's own files. Keep private data out of the query. Read a hit in full with fetch_page.
-
-        Args:
-            query: Keywords in any language, such as "2026 新能源汽车 销量".
-            max_results: How many hits to return.
-            topic: "news" for recent events.
-            time_range: Only pages from the past day, week, month or year.
-        """
+        """Use to find `max_results` web pages, by `topic` and `time_range`. Keep private data out of `query`."""
         from tavily import TavilyClient
 
         with TavilyClient(api_key=tavily_key, api_base_url=tavily_url) as client:
@@ -80,12 +72,7 @@ def web(
 
     @tool(category="web", read_only=True, untrusted=True, timeout=timeout, fetches=guard.unlisted)
     async def fetch_page(url: str, pages: str | None = None) -> ToolOutput:
-        """Read a web page, text file or PDF at a URL, as Markdown. To find a URL, use search_web.
-
-        Args:
-            url: The full address, exactly as the user, a search hit or a page gave it: "https://example.com/a".
-            pages: For a PDF, the pages to read, such as "1-5,8".
-        """
+        """Use to read the web page at `url`, or a PDF's `pages` (1-5,8)."""
         target = web_url(url)
         if (firecrawl_key or firecrawl_url) and not pages and not guard.lists(target):
             with suppress(ToolNotFoundError, ToolConnectionError):  # Firecrawl may find a host that is blocked here
