@@ -126,7 +126,7 @@ def _parameters(tool: Tool) -> Faults:
         name, text = path.rpartition(".")[2], _description(forms)
         keywords = {keyword for form in forms for keyword in form}
         terse = name in lexicon.VAGUE or (len(name) == 1 and name.isascii())
-        if not text:
+        if not (text or f"`{path}`" in tool.description):
             yield "undescribed-parameter", f"{path} has no description."
         if lexicon.MEANINGLESS_PARAMETER.fullmatch(name) or (terse and text and new_words(text, name) < 2):
             yield "unclear-parameter", f"The name {path} does not say what to pass."
