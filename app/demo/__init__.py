@@ -43,7 +43,7 @@ class Demo:
         results = list(results_in(messages))
         if failed := [one for one in results[:3] if one.error]:
             return self.say("failed", problem=failed[0].view)
-        months, regions = ({name: Decimal(str(sales)) for name, sales in one.data["rows"]} for one in results[1:3])
+        months, regions = (_figures(one.view) for one in results[1:3])
         (first, start), (last, end) = min(months.items()), max(months.items())
         total, best, leader = sum(months.values()), max(months, key=months.__getitem__), next(iter(regions))
         bars = [
@@ -57,6 +57,12 @@ class Demo:
         )
         charts = [self.folder / one.data["path"] for one in results[3:] if one.ok]
         return answer + "".join(self.say("chart", path=path) for path in charts)
+
+
+def _figures(table: str) -> dict[str, Decimal]:
+    """From a table of names and numbers, as a model is sent it."""
+    rows = (line.rpartition("|") for line in table.partition("\n\n")[0].splitlines()[1:])
+    return {name: Decimal(number) for name, _, number in rows}
 
 
 def _chart_problem() -> str:

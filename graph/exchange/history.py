@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from toolrig.graph.exchange.refusals import as_sent
+from toolrig.graph.exchange.tables import as_lines
 from toolrig.graph.models.base import Model
 from toolrig.graph.session.turns import Turn
 from toolrig.graph.state import is_answer, note
@@ -96,7 +97,7 @@ class History:
                 result = result.model_copy(update={"content": prompt("swapped", language, handle=_handle(result))})
             elif position >= memo.get("imageless", 0) and result.id not in memo.get("withheld", ()):
                 images += meta(result).get("images", ())
-            self._add(result)
+            self._add(as_lines(result))
         if images and self._model.takes_images and (blocks := await in_thread(self._image_blocks, images)):
             self._add(HumanMessage([{"type": "text", "text": prompt("tool_images", language)}, *blocks]))
 
