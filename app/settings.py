@@ -17,6 +17,7 @@ class Settings(BaseModel):
     max_steps: PositiveInt = 25
     max_tokens: PositiveInt | None = None
     max_cost: PositiveFloat | None = None
+    context_tokens: PositiveInt | None = None
     max_concurrency: PositiveInt = 64
     model_retries: NonNegativeInt = 3
     model_timeout: PositiveFloat = 300.0

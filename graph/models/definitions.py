@@ -48,8 +48,25 @@ def _plain(node: Schema) -> Schema:
         if isinstance(node[key], int | float) and node[key] > MAX_BOUND:
             del node[key]
     if isinstance(fields := node.get("properties"), dict):  # Ollama takes no `true` for a schema
-        node["properties"] = {name: {} if one is True else one for name, one in fields.items() if one is not False}
+        node["properties"] = {
+            name: {} if one is True else one if name in (node.get("required") or ()) else _optional(one)
+            for name, one in fields.items()
+            if one is not False
+        }
+    elif node.get("additionalProperties") is True:
+        del node["additionalProperties"]
     return node
+
+
+def _optional(field: Any) -> Any:
+    """A field that may be left out need not say that it is then empty, nor offer null for the same."""
+    if not isinstance(field, dict) or field.get("default", True) not in (None, "", [], {}, 0):
+        return field
+    rest = {key: value for key, value in field.items() if key != "default"}
+    if field["default"] is None and (options := [one for one in rest.get("anyOf", ()) if one != {"type": "null"}]):
+        del rest["anyOf"]
+        return {**(options[0] if len(options) == 1 and isinstance(options[0], dict) else {"anyOf": options}), **rest}
+    return rest
 
 
 def _one_object(schema: Schema) -> Schema:

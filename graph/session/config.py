@@ -43,6 +43,7 @@ class AgentConfig:
     hooks: Hooks
     state_schema: Any
     model_timeout: float
+    context_tokens: int | None = None
     outputs: Outputs = field(default_factory=Outputs)
     _chosen: dict[Any, tuple[Model, Any]] = field(default_factory=dict)
 

@@ -15,6 +15,7 @@ from toolrig import (
     ModelAuthError,
     ModelError,
     ModelUnavailableError,
+    tool,
     tool_from_schema,
     toolkits,
 )
@@ -247,3 +248,19 @@ def test_other_providers_keep_their_own_tools_too(provider, search):
         Desk(provider.model(server).bind_tools([search]), server).run("Done.")
     sent = json.dumps(server.requests[0]["tools"])
     assert re.search("web_search|googleSearch", sent) and "weather" in sent
+
+
+def test_a_schema_is_sent_without_what_goes_without_saying(endpoint):
+    def find(owner: str | None, tags: dict | None = None, note: str = "", size: int | None = 5, exact: bool = False):
+        """Find."""
+        return "found"
+
+    endpoint.say(calls(("find", {"owner": None, "tags": None})), "Done.")
+    assert Agent("m", [tool(find, read_only=True)]).run("Go").calls[0].ok
+    assert endpoint.requests[0]["tools"][0]["function"]["parameters"]["properties"] == {
+        "owner": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+        "tags": {"type": "object"},
+        "note": {"type": "string"},
+        "size": {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": 5},
+        "exact": {"type": "boolean"},
+    }
