@@ -26,6 +26,7 @@ from .tools.errors import (
     ConfigError as ConfigError,
     DecisionError as DecisionError,
     MissingExtraError as MissingExtraError,
+    RunCancelledError as RunCancelledError,
     StoreError as StoreError,
     ThreadAccessError as ThreadAccessError,
     ThreadBusyError as ThreadBusyError,

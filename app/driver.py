@@ -109,7 +109,7 @@ class Driver:
     async def _view(self, session: Session, state: dict[str, Any], message_id: str | None = None) -> Run[Any]:
         state = state or await self.store.run(stored_state, self.graph.checkpointer, session.thread.name)
         view = partial(stored_view, self.store, session.thread, state, session.scope.questions.undecided())
-        if state.get("paused"):
+        if session.thread.status == "stopped" or state.get("paused"):
             return await self.store.run(view, self.config.outputs, message_id)
         return view(self.config.outputs, message_id)
 

@@ -130,6 +130,7 @@ class Result:
         handle: Names the whole text in the store, if `view` is shortened.
         pending: The question that stopped the call, if any.
         waiting: In a display, it stands for a call that has no outcome yet.
+        running: In `get_run`, it is a write that is under way.
         started: When the tool started, in seconds since the epoch.
         cost, tokens: What it spent, with the calls that it made. The tokens are a sub-agent's input and output.
         steps: The results of a plan's steps, or of a sub-agent's calls.
@@ -154,6 +155,7 @@ class Result:
     preview: str = ""
     pending: Pending | None = None
     waiting: bool = field(default=False, repr=False)
+    running: bool = False
     started: float = field(default=0.0, repr=False)
     duration: float = 0.0
     attempts: int = 0
@@ -206,6 +208,7 @@ class Result:
         return {
             **{name: getattr(self, name) for name in ("id", "tool", "ok", "text", "started", "duration", "attempts")},
             "args": jsonable(self.args),
+            "running": self.running,
             "error": self.error and {"kind": self.error.kind, "message": self.error.message},
             "images": [str(path) for path in self.images],
             "cautions": self.cautions,

@@ -35,6 +35,10 @@ class ThreadBusyError(ToolrigError):
     """Another runner holds the thread."""
 
 
+class RunCancelledError(ToolrigError):
+    """Somebody has cancelled a run that is a part of another graph. Invoke that graph with None to go on."""
+
+
 class ThreadAccessError(ToolrigError, PermissionError):
     """The thread belongs to another user."""
 

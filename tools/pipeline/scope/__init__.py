@@ -1,6 +1,7 @@
 """What calls share: a `Scope` for a whole run, and a `Batch` for one reply."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -39,6 +40,8 @@ class Listener:
     on_retry: Callable[[str], None] | None = None
     on_start: Callable[[Result], None] | None = None
     on_end: Callable[[Result], None] | None = None
+    on_reasoning: Callable[[str], None] | None = None
+    on_progress: Callable[[Result, str], None] | None = None
 
 
 @dataclass
@@ -81,6 +84,7 @@ class Scope:
         instructions: The program's system prompt.
         via: For a sub-agent, the tools and calls that lead to it, the outermost first.
         slots: Limits how many calls run at once.
+        finishing: The writes that go on although the run has been stopped. Each is done once it is recorded.
     """
 
     store: Store
@@ -101,6 +105,7 @@ class Scope:
     checks_figures: bool = True
     budget: Budget = field(default_factory=Budget)
     told: Told = field(default_factory=Told)
+    finishing: list[Future[None]] = field(default_factory=list)
 
     @property
     def user(self) -> User | None:
@@ -150,6 +155,11 @@ class Batch:
     def messages(self) -> Sequence[BaseMessage]:
         messages: Sequence[BaseMessage] = self.state["messages"]
         return messages
+
+    @property
+    def outermost(self) -> "Batch":
+        """This one or, for a sub-agent, the one in the run that its user began."""
+        return self.delegated_by.outermost if self.delegated_by else self
 
     def cautions(self) -> list[str]:
         earlier = [caution for message in self.messages for caution in meta(message).get("cautions", ())]
