@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
 
 from langchain_core.messages import SystemMessage
@@ -56,6 +57,7 @@ class Agent(Generic[Default]):
             It is text, a `SystemMessage`, or a function that names what it wants of `user`, `context` and `thread`.
         policies: Tool options by name pattern, such as `{"get_*": {"read_only": True}}`.
         approve: Decides in code: given a `Pending`, it returns a `Decision`, a bool, or None to leave it to a person.
+        approval_timeout: Seconds, or a timedelta, after which a question counts as rejected. By default it never does.
         hooks: Objects with any of `before_model`, `after_model`, `before_call`, `after_call` and `on_pending`.
         state_schema: More keys for the graph's state, which tools can read and update, and a parent graph shares.
         output, tool_choice, parallel_tool_calls, timezone: Defaults for `run`.
@@ -79,6 +81,7 @@ class Agent(Generic[Default]):
         system_prompt: str | SystemMessage | Callable[..., Any] | None = None,
         policies: Policies | None = None,
         approve: Callable[[Pending], Any] | None = None,
+        approval_timeout: float | timedelta | None = None,
         hooks: Sequence[object] = (),
         state_schema: type | None = None,
         output: TypeForm[Default] = str,  # type: ignore[assignment]
@@ -103,6 +106,7 @@ class Agent(Generic[Default]):
         check_kinds(hooks=hooks, state_schema=state_schema)
         settings = load_settings(
             timezone=timezone,
+            approval_timeout=approval_timeout,
             max_steps=max_steps,
             max_tokens=max_tokens,
             max_cost=max_cost,
@@ -139,6 +143,7 @@ class Agent(Generic[Default]):
             prices=prices or {},
             model_retries=settings.model_retries,
             deciders=deciders_of(approve),
+            approval_timeout=settings.approval_timeout,
             tool_picker=None if tool_picker is None else load_model(tool_picker, settings.model_timeout),
             plans=plans,
             timezone=settings.timezone,

@@ -3,6 +3,7 @@
 import contextvars
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -10,6 +11,7 @@ from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
 
 from toolrig.options import check_kinds, deciders_of
+from toolrig.settings import load_settings
 from toolrig.tools.calls import Result
 from toolrig.tools.decisions import Pending
 from toolrig.tools.definition.tool import ToolLike
@@ -28,10 +30,17 @@ Location = str | os.PathLike[str] | Store | None
 class Executor:
     """`records` reads the store: with none given, the one that the latest graph has used."""
 
-    def __init__(self, store: Location, approve: Callable[[Pending], Any] | None, hooks: Iterable[object]) -> None:
+    def __init__(
+        self,
+        store: Location,
+        approve: Callable[[Pending], Any] | None,
+        timeout: float | timedelta | None,
+        hooks: Iterable[object],
+    ) -> None:
         check_kinds(approve=approve)
         self.records, self._has_store = Registry(store=":memory:" if store is None else store), store is not None
-        self._fields = {"deciders": deciders_of(approve), "hooks": Hooks.of(hooks)}
+        seconds = load_settings(approval_timeout=timeout).approval_timeout
+        self._fields = {"deciders": deciders_of(approve), "approval_timeout": seconds, "hooks": Hooks.of(hooks)}
         if unused := sorted(point for point in Hooks.of(hooks) if point.endswith("_model")):
             raise ConfigError(f"Only an Agent asks the model itself, so here a hook cannot have {unused[0]}.")
 
@@ -58,7 +67,7 @@ class ToolNode(RunnableLambda[Any, Any]):
         tools: Toolrig tools, LangChain tools, plain functions, or lists of them such as toolkits.
         store: For the ledger, the approvals and the audit trail. By default it is in memory if the graph's
             checkpoints are, and otherwise `.toolrig/runs.db`.
-        policies, approve, hooks: As for `Agent`.
+        policies, approve, approval_timeout, hooks: As for `Agent`.
         messages_key: Where the state has its messages.
 
     Attributes:
@@ -73,12 +82,13 @@ class ToolNode(RunnableLambda[Any, Any]):
         store: Location = None,
         policies: Policies | None = None,
         approve: Callable[[Pending], Any] | None = None,
+        approval_timeout: float | timedelta | None = None,
         hooks: Sequence[object] = (),
         messages_key: str = "messages",
         name: str = "tools",
     ) -> None:
         super().__init__(self._run, self._arun, name)
-        self._executor, self._key = Executor(store, approve, hooks), messages_key
+        self._executor, self._key = Executor(store, approve, approval_timeout, hooks), messages_key
         self.registry = Registry(tools, policies=policies)
         self.audit, self.stats = self._executor.records.audit, self._executor.records.stats
         self.tools: list[BaseTool] = [*self.registry, own_tool("read_result", "en")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import timedelta
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -41,7 +42,7 @@ class Middleware(AgentMiddleware):
     Args:
         store: For the ledger, the approvals and the audit trail. By default it is in memory if the agent's
             checkpoints are, and otherwise `.toolrig/runs.db`.
-        policies, approve, hooks: As for `Agent`.
+        policies, approve, approval_timeout, hooks: As for `Agent`.
     """
 
     def __init__(
@@ -50,11 +51,12 @@ class Middleware(AgentMiddleware):
         store: Location = None,
         policies: Policies | None = None,
         approve: Callable[[Pending], Any] | None = None,
+        approval_timeout: float | timedelta | None = None,
         hooks: Sequence[object] = (),
     ) -> None:
         with extra("langchain"):
             import langchain  # noqa: F401
-        self._executor, self._policies = Executor(store, approve, hooks), policies
+        self._executor, self._policies = Executor(store, approve, approval_timeout, hooks), policies
         self._registries: dict[tuple[int, ...], tuple[Registry, dict[str, str], Sequence[BaseTool]]] = {}
         self._instructions: dict[Any, str] = {}
         self._registry([])  # which checks the policies

@@ -30,6 +30,7 @@ class Run(RunFacts[Answer]):
             "no_answer", "model_error", "interrupted" or "crash".
         answer: The final text, or a value of the type given as `output`. None until the run is done.
         calls: The calls that have a result, in order. A plan's steps are in its `steps`.
+        pending: The thread's open questions. A run that is done has those of calls that were deferred.
         messages: The whole thread.
         unsupported: In a run about data, the answer's figures that neither a result nor the user backs.
     """
@@ -103,10 +104,14 @@ def view(
     start = next((i for i, one in enumerate(messages) if one.id == message_id), latest) if message_id else latest
     end = next((i for i in range(start + 1, len(messages)) if is_from_user(messages[i])), len(messages))
     turn, status, reason = messages[start:end], thread.status, thread.reason
-    last = turn[-1]
+    last = next((one for one in reversed(turn) if "late" not in meta(one) or is_answer(one)), turn[-1])
     if start != latest:  # the thread's record speaks only of its latest turn
-        status, reason = ("done", "") if is_answer(last) else ("stopped", "interrupted")
-        pending, paused = [], None
+        deferred = {one["slot"] for one in thread.memo.get("deferred", ())}
+        waits = any(meta(one).get("waiting") in deferred for one in turn)
+        status, reason = ("done", "") if is_answer(last) else ("waiting", "") if waits else ("stopped", "interrupted")
+        pending, paused = pending if waits else [], None
+    elif status == "waiting" and is_answer(last):  # what waits is deferred
+        status = "done"
     answer = meta(last).get("answer", str(last.text)) if status == "done" else None
     if schema := meta(turn[0]).get("output"):
         answer = outputs.parse(schema, answer)

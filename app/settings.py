@@ -1,9 +1,10 @@
 """Settings. Each is read from the argument of that name, then TOOLRIG_<NAME> in the environment, then in `.env`."""
 
+from datetime import timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, field_validator
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, field_validator
 
 from toolrig.tools.environment import setting
 from toolrig.tools.errors import ConfigError
@@ -21,8 +22,14 @@ class Settings(BaseModel):
     max_concurrency: PositiveInt = 64
     model_retries: NonNegativeInt = 3
     model_timeout: PositiveFloat = 300.0
+    approval_timeout: float | None = Field(None, gt=0, allow_inf_nan=False)
     check_figures: bool = True
     small_model: bool | None = None
+
+    @field_validator("approval_timeout", mode="before")
+    @classmethod
+    def _in_seconds(cls, given: Any) -> Any:
+        return given.total_seconds() if isinstance(given, timedelta) else given
 
     @field_validator("timezone")
     @classmethod

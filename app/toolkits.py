@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from toolrig.tools.builtin.ask_user import ask_user as ask_user
     from toolrig.tools.builtin.browser import browser as browser
     from toolrig.tools.builtin.calculator import calculator as calculator
     from toolrig.tools.builtin.code import code as code
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from toolrig.tools.builtin.web import web as web
 
 __all__ = [
+    "ask_user",
     "browser",
     "calculator",
     "code",

@@ -31,7 +31,6 @@ STATUS = {
     toolrig.ThreadNotFoundError: 404,
     toolrig.ThreadAccessError: 404,
     toolrig.ThreadBusyError: 409,
-    toolrig.ThreadWaitingError: 409,
     toolrig.DecisionError: 422,
     toolrig.ConfigError: 422,
 }

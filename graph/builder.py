@@ -20,7 +20,7 @@ from toolrig.graph.nodes.tools import tools
 from toolrig.graph.session.config import AgentConfig
 from toolrig.graph.state import Input, Output, State, extended, new_id, with_ids
 from toolrig.tools.definition.context import User
-from toolrig.tools.errors import ThreadNotFoundError, ThreadWaitingError
+from toolrig.tools.errors import ThreadNotFoundError
 from toolrig.tools.pipeline.scope import ENCLOSING
 from toolrig.tools.pipeline.telemetry import span
 from toolrig.tools.threads.places import place_in_node, user_in, user_of_tool
@@ -106,8 +106,6 @@ class Graph(CompiledStateGraph[State, Any, Input, Output]):
             raise ThreadNotFoundError(f"Thread {session.thread.name} has no message to go on from.") from None
         finally:
             await invocation.close()
-        if isinstance(invocation.refusal, ThreadWaitingError) and not self.served:
-            raise invocation.refusal
 
     async def abulk_update_state(self, config: RunnableConfig, supersteps: Any) -> RunnableConfig:
         supersteps = [[StateUpdate(with_ids(values), *rest) for values, *rest in step] for step in supersteps]

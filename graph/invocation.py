@@ -21,7 +21,7 @@ class Invocation:
 
     Attributes:
         nodes: How many nodes have begun.
-        refusal: Why a message or a decision was not taken.
+        refusal: Why a decision was not taken.
         took_message: The agent node has looked for a new message.
         delegated_by: The batch whose call this invocation is, for a sub-agent.
     """

@@ -18,12 +18,12 @@ from langgraph.channels.delta import DeltaChannel
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from typing_extensions import TypedDict  # pydantic, which servers use for the schemas, refuses the stock one on 3.11
 
-from toolrig.tools.calls import META, meta
+from toolrig.tools.calls import META, is_from_user, meta
 from toolrig.tools.util.serialise import digest
 
 
 def merge_messages(current: list[BaseMessage], writes: Sequence[Any]) -> list[BaseMessage]:
-    """Like `add_messages`, except that a result goes with its call even if the user has written since."""
+    """Like `add_messages`, except that a result goes before what the user has written since its call."""
     merged = list(current)
     ids = {message.id for message in merged}
     for write in writes:
@@ -46,6 +46,9 @@ def _place(messages: list[BaseMessage], message: BaseMessage) -> int:
     end = len(messages)
     if isinstance(message, ToolMessage):
         while end and messages[end - 1].type not in ("ai", "tool"):
+            end -= 1
+    elif "late" in meta(message):
+        while end and is_from_user(messages[end - 1]):
             end -= 1
     return end or len(messages)
 

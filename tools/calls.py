@@ -45,8 +45,13 @@ class Slot(str):
         return self.rpartition("/")[2]
 
     @property
+    def top(self) -> str:
+        """The slot of the reply's own call that this one is, or is a step of."""
+        return self.partition("/")[0]
+
+    @property
     def index_in_reply(self) -> int:
-        return int(self.partition("/")[0].partition(".")[2])
+        return int(self.top.partition(".")[2])
 
     @property
     def parent(self) -> str:
@@ -129,7 +134,7 @@ class Result:
         exact: The text that plans and code compute on, where the model's lacks Decimals or invisible characters.
         handle: Names the whole text in the store, if `view` is shortened.
         pending: The question that stopped the call, if any.
-        waiting: In a display, it stands for a call that has no outcome yet.
+        waiting: It stands for a call that has no outcome yet.
         running: In `get_run`, it is a write that is under way.
         started: When the tool started, in seconds since the epoch.
         cost, tokens: What it spent, with the calls that it made. The tokens are a sub-agent's input and output.
@@ -241,12 +246,29 @@ class Result:
 
     @classmethod
     def from_message(cls, message: "ToolMessage", call: dict[str, Any]) -> "Result":
-        record = {name: value for name, value in meta(message).items() if name in _IN_MESSAGE}
-        text, noted = str(message.text), meta(message).get("noted", 0)
+        name = message.name or call.get("name", "")
+        call = {"id": message.tool_call_id, "name": name, "args": call.get("args", {}), "artifact": message.artifact}
+        return cls._from_text(str(message.text), meta(message), call)
+
+    @classmethod
+    def from_note(cls, message: "BaseMessage") -> "Result":
+        return cls._from_text(str(message.text).partition("\n")[2], meta(message), meta(message)["call"])
+
+    @classmethod
+    def _from_text(cls, text: str, notes: dict[str, Any], call: dict[str, Any]) -> "Result":
+        record, noted = {name: value for name, value in notes.items() if name in _IN_MESSAGE}, notes.get("noted", 0)
         text, note = (text[: -noted - 1], text[-noted:]) if noted else (text, "")
         shown, source = unwrap(text)
-        record.update(id=message.tool_call_id, tool=message.name or call.get("name", ""), args=call.get("args", {}))
-        return cls.from_record({**record, "view": shown, "source": source, "note": note, "artifact": message.artifact})
+        record.update(id=call["id"], tool=call["name"], args=call["args"], artifact=call["artifact"])
+        return cls.from_record({**record, "view": shown, "source": source, "note": note})
+
+    def to_note(self, lead: str, slot: str) -> "BaseMessage":
+        """The result of a deferred call, after one line that says so. A provider takes only one result for a call."""
+        from langchain_core.messages import HumanMessage
+
+        call = {"id": self.id, "name": self.tool, "args": jsonable(self.args), "artifact": self.artifact}
+        notes = {**meta(self.to_message()), "note": True, "late": slot, "call": call}
+        return HumanMessage(f"{lead}\n{self.text}", response_metadata={META: notes})
 
     def to_message(self) -> "ToolMessage":
         from langchain_core.messages import ToolMessage
@@ -289,7 +311,10 @@ def results_in(messages: Iterable[Any]) -> Iterator[Result]:
         if message.type == "ai":
             calls = {call["id"]: call for call in message.tool_calls}
         elif message.type == "tool":
-            yield Result.from_message(message, calls.get(message.tool_call_id, {}))
+            if "waiting" not in meta(message):
+                yield Result.from_message(message, calls.get(message.tool_call_id, {}))
+        elif "late" in meta(message):
+            yield Result.from_note(message)
 
 
 def parse_exact(text: str) -> Any:

@@ -44,7 +44,7 @@ class ThreadAccessError(ToolrigError, PermissionError):
 
 
 class ThreadWaitingError(ToolrigError):
-    """The thread takes no message until its pending calls are decided."""
+    """Not raised: a thread takes messages while its calls wait. Programs that catch it still import."""
 
 
 class DecisionError(ToolrigError, ValueError):

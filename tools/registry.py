@@ -25,6 +25,7 @@ from toolrig.tools.pipeline.provenance import inherit_mark
 from toolrig.tools.pipeline.raw import read_call, read_messages
 from toolrig.tools.pipeline.scheduler import schedule
 from toolrig.tools.pipeline.scope import Batch, Decider, Mark, Scope
+from toolrig.tools.pipeline.scope.deferred import DeferredCalls
 from toolrig.tools.pipeline.scope.ledger import LedgerView
 from toolrig.tools.pipeline.scope.questions import OpenQuestions
 from toolrig.tools.pipeline.scope.toolbox import Toolbox
@@ -204,6 +205,7 @@ class Registry:
             "tools": self._toolbox(user),
             "mark": Mark(store, name, thread.untrusted_by if thread else ""),
             "questions": OpenQuestions(name),
+            "deferred": DeferredCalls(thread.memo if thread else {}),
             "ledger": LedgerView(store, name),
             "trail": Trail(store, name),
             "slots": SharedSemaphore(self.max_concurrency),

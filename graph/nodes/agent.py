@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any, Literal
 
-from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
 from langgraph.types import Command
@@ -15,7 +15,7 @@ from toolrig.graph.exchange.request import Exchange
 from toolrig.graph.exchange.review import review
 from toolrig.graph.invocation import Invocation
 from toolrig.graph.session.output import FIELD, FINAL_ANSWER, is_wrapped, unwrapped
-from toolrig.graph.session.turns import Turn, refusal_of_message, stamped
+from toolrig.graph.session.turns import Turn, stamped
 from toolrig.graph.state import State, is_answer, note, open_reply
 from toolrig.prompts import prompt
 from toolrig.tools.arguments.parsing import parse_arguments
@@ -23,17 +23,20 @@ from toolrig.tools.calls import META, is_from_user, meta, turn_start
 from toolrig.tools.errors import ToolArgumentError
 from toolrig.tools.pipeline.scope import Batch
 from toolrig.tools.pipeline.validate import check
+from toolrig.tools.threads.deferred import are_due
 from toolrig.tools.threads.turns import accept
 
 MAX_REMINDERS = 2
 
-Next = Command[Literal["tools", "__end__"]]
+Next = Command[Literal["tools", "approval", "__end__"]]
 
 
 async def agent(state: State, config: RunnableConfig, runtime: Runtime[Any]) -> Next:
     invocation, messages = await Invocation.enter(state, config)
-    if invocation.nodes == 1 and (unfinished := await _unfinished_calls(invocation, state, runtime, messages)):
-        return unfinished
+    if invocation.nodes == 1 or invocation.session.scope.deferred:  # unfinished calls come before a new message
+        position = open_reply(messages)
+        if position is not None or await are_due(invocation.session, messages, position):
+            return Command(goto="tools")
     await invocation.session.forget_questions()  # their calls' results are in the history by now
 
     # Another graph that comes to this node wants a reply, whoever spoke last.
@@ -77,8 +80,9 @@ async def agent(state: State, config: RunnableConfig, runtime: Runtime[Any]) -> 
 def finish(
     turn: Turn, state: State, messages: list[BaseMessage], written: list[BaseMessage], reason: str | None = None
 ) -> Command[Any]:
-    """End the run: with the last message as its answer, or stopped for a reason."""
-    turn.session.end("stopped" if reason else "done", reason or "")
+    """End the run: with the last message as its answer, or stopped for a reason. Deferred calls then ask again."""
+    waits = bool(turn.scope.deferred) and not reason
+    turn.session.end("stopped" if reason else "waiting" if waits else "done", reason or "")
     turn.session.bookmark(messages)
     update: dict[str, Any] = {"messages": written} if written else {}
     if reason or state.get("stop_reason"):
@@ -86,21 +90,7 @@ def finish(
     schema = None if reason or not messages else turn.options.get("output")
     if schema or state.get("structured_response") is not None:
         update["structured_response"] = schema and unwrapped(schema, meta(messages[-1]).get("answer"))
-    return Command(goto="__end__", update=update)
-
-
-async def _unfinished_calls(
-    invocation: Invocation, state: State, runtime: Any, messages: list[BaseMessage]
-) -> Next | None:
-    """If the input arrived while calls were open, they come first: declined by a message, or left to wait."""
-    if (position := open_reply(messages)) is None:
-        return None
-    later = messages[position + 1 :]
-    if any(map(is_from_user, later)):
-        turn = (await invocation.exchange(state, runtime)).turn
-        invocation.refusal = await refusal_of_message(turn, messages, str(messages[position].id))
-    taken_back = [RemoveMessage(str(one.id)) for one in later] if invocation.refusal else []
-    return Command(goto="tools", update={"messages": taken_back} if taken_back else None)
+    return Command(goto="approval" if waits else "__end__", update=update)
 
 
 async def _take_message(

@@ -21,7 +21,7 @@ async def approval(state: State, config: RunnableConfig, runtime: Runtime[Any]) 
         return Command(goto="tools")  # the thread has moved on since the client was shown this
     session.memo["asked"] = name
     session.end("waiting")
-    answer = interrupt(request(waiting, invocation.refusal))
+    answer = interrupt(request(session, invocation.refusal))
     try:
         if is_resumed:  # or it is the answer to an earlier interrupt of the graph around this one
             await take_answer(session, scope, config, answer)

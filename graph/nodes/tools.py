@@ -1,4 +1,4 @@
-"""The tools node: runs every call of the latest reply that is ready and cleared."""
+"""The tools node: runs every call of the latest reply that is ready and cleared, and deferred calls once they are."""
 
 from typing import Any, Literal
 
@@ -20,18 +20,24 @@ from toolrig.tools.pipeline.commands import END, goto_in, messages_in, writes_in
 from toolrig.tools.pipeline.flow import CLEAR, Earlier, Wait
 from toolrig.tools.pipeline.scheduler import schedule
 from toolrig.tools.pipeline.scope import Batch
+from toolrig.tools.threads.deferred import are_due, defer, is_beyond, late_note, run_deferred
 from toolrig.tools.util.serialise import jsonable
 
 
 async def tools(state: State, config: RunnableConfig, runtime: Runtime[Any]) -> Command[Literal["agent", "approval"]]:
     invocation, messages = await Invocation.enter(state, config)
-    if (position := open_reply(messages)) is None:
+    session, position = invocation.session, open_reply(messages)
+    if await are_due(session, messages, position):
+        return await _go_on_with_deferred(invocation, state, config, runtime)
+    if position is None:
         return Command(goto="agent")
     reply, exchange, paused = messages[position], await invocation.exchange(state, runtime), paused_reply(state)
     assert isinstance(reply, AIMessage)
     finished = {slot: Result.from_record(record) for slot, record in paused["finished"].items()} if paused else {}
-    declining = any(map(is_from_user, messages[position + 1 :]))
-    batch = invocation.batch(state, config, runtime, finished=finished, declining=declining)
+    later = messages[position + 1 :]
+    declining = any(map(is_from_user, later))
+    kept = [one.origin or one.slot for one in session.scope.questions if is_beyond(session.place.user, one)]
+    batch = invocation.batch(state, config, runtime, finished=finished, declining=declining, kept=kept)
     calls, refusal = calls_of(reply, position), _refusal(exchange, reply, position)
 
     async def start(call: Call, earlier: Earlier, _: object) -> Result | Wait:
@@ -48,22 +54,41 @@ async def tools(state: State, config: RunnableConfig, runtime: Runtime[Any]) -> 
     results = {call.slot: end for call, end in zip(calls, ends, strict=True) if isinstance(end, Result)}
     await _tidy(exchange, [*finished.values()])
     if len(results) < len(calls):
-        return Command(goto="approval", update={"paused": _paused(reply, results, ends)})
-    written = _messages(batch, reply, calls, [*results.values()])
-    unpause = {"paused": None} if state.get("paused") else {}
-    if commands := [command for result in results.values() for command in result.commands]:
-        return await _obey(invocation, batch, commands, written, unpause)
-    return Command(goto="agent", update={"messages": written, **unpause})
+        waiting = [call for call in calls if call.slot not in results]
+        if _pauses(batch, waiting, later):
+            return Command(goto="approval", update={"paused": _paused(reply, results, ends)})
+        results |= await defer(session, batch, waiting)
+    written = _messages(batch, reply, calls, [results[call.slot] for call in calls])
+    return await _write(invocation, batch, results, written, {"paused": None} if state.get("paused") else {})
 
 
-async def _obey(
-    invocation: Invocation,
-    batch: Batch,
-    commands: list[dict[str, Any]],
-    written: list[BaseMessage],
-    more: dict[str, Any],
+def _pauses(batch: Batch, waiting: list[Call], later: list[BaseMessage]) -> bool:
+    """Whether the thread stops for these calls. It does not if it has more to say, or they only stand in line."""
+    scope = batch.scope
+    if batch.declining or scope.via:
+        return not batch.declining
+    asked = [one for one in scope.questions.within({call.slot for call in waiting}) if one.decision is None]
+    has_news = any("late" in meta(one) for one in later)
+    return any(not (has_news and is_beyond(scope.user, one)) for one in asked)
+
+
+async def _go_on_with_deferred(
+    invocation: Invocation, state: State, config: RunnableConfig, runtime: Any
 ) -> Command[Any]:
-    """Do what the tools' own commands say: update the state, end the run, or hand over to the graph around it."""
+    invocation.session.memo["counted_from"] = len(state["messages"])  # the follow-up has a budget of its own
+    exchange = await invocation.exchange(state, runtime, anew=True)
+    results = await run_deferred(batch := invocation.batch(state, config, runtime))
+    await _tidy(exchange, [*results.values()])
+    notes = with_ids({"messages": [late_note(batch, slot, result) for slot, result in results.items()]})["messages"]
+    return await _write(invocation, batch, results, notes, {}) if notes else Command(goto="agent")
+
+
+async def _write(
+    invocation: Invocation, batch: Batch, results: dict[str, Result], written: list[BaseMessage], more: dict[str, Any]
+) -> Command[Any]:
+    """Add the results, and obey the tools' commands: update the state, end the run, or hand over to a parent graph."""
+    if not (commands := [command for result in results.values() for command in result.commands]):
+        return Command(goto="agent", update={"messages": written, **more})
     if END in goto_in(one for one in commands if not one["parent"]):
         meta(written[-1])["answer"] = str(written[-1].text)
     written += with_ids({"messages": messages_in(commands)})["messages"]
@@ -71,7 +96,7 @@ async def _obey(
     if not (upward := [one for one in commands if one["parent"]]):
         return Command(goto="agent", update=[*own, ("messages", written), *more.items()])
     await invocation.session.forget_questions()
-    invocation.session.end("done")
+    invocation.session.end("waiting" if batch.scope.deferred else "done")
     invocation.session.bookmark(history := merge_messages(list(batch.messages), [written]))
     update = {**dict(own), **dict(writes_in(upward, None)), "messages": history}
     return Command(graph=Command.PARENT, goto=goto_in(upward), update=update)
@@ -109,8 +134,10 @@ def _paused(reply: AIMessage, results: dict[str, Result], ends: list[Result | Wa
 def _messages(batch: Batch, reply: AIMessage, calls: list[Call], results: list[Result]) -> list[BaseMessage]:
     """One result for each call, in their order, after the reply again if what ran differs from what it says."""
     written: list[BaseMessage] = [result.to_message() for result in results]
-    for message in written:
+    for message, call, result in zip(written, calls, results, strict=True):
         message.id = new_id()
+        if result.waiting:
+            meta(message)["waiting"] = call.slot
     if (answer := _direct_answer(batch, calls, results)) is not None:
         meta(written[-1])["answer"] = answer
     changed = {

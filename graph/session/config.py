@@ -35,6 +35,7 @@ class AgentConfig:
     prices: Mapping[str, Sequence[float]]
     model_retries: int
     deciders: Sequence[Decider]
+    approval_timeout: float | None
     tool_picker: Model | None
     plans: bool
     timezone: str | None

@@ -13,8 +13,7 @@ from toolrig.graph.session.output import FINAL_ANSWER
 from toolrig.graph.session.usage import Usage
 from toolrig.graph.state import Paused
 from toolrig.tools.calls import META, meta, turn_start
-from toolrig.tools.errors import ConfigError, ThreadWaitingError
-from toolrig.tools.pipeline.decide import may_decide
+from toolrig.tools.errors import ConfigError
 from toolrig.tools.pipeline.limiters import SharedSemaphore
 from toolrig.tools.pipeline.scope import ENCLOSING
 from toolrig.tools.pipeline.scope.budget import Budget
@@ -78,6 +77,7 @@ class Turn:
         if outer and outer.limits_cost:
             agent.check_prices()
         scope = turn_scope(session, messages, start, context)
+        timeouts = agent.approval_timeout, enclosing.batch.scope.approval_timeout if enclosing else None
         typed = (
             {FINAL_ANSWER: agent.outputs.tool(options["output"], scope.tools.language)} if "output" in options else {}
         )
@@ -86,6 +86,7 @@ class Turn:
             tools=replace(scope.tools, allowed=set(options["tools"]) if "tools" in options else None, extra=typed),
             slots=SharedSemaphore(1) if options.get("parallel_tool_calls") is False else scope.slots,
             budget=Budget(agent.max_cost, agent.max_tokens, outer, used.cost, (used.input_tokens, used.output_tokens)),
+            approval_timeout=min(filter(None, timeouts), default=None),
             checks_figures=agent.check_figures,
         )
 
@@ -119,28 +120,3 @@ async def stamped(agent: AgentConfig, session: Session, message: BaseMessage) ->
     options = await session.store.run(turn_options, agent)
     notes = {"date": options["date"]} if session.place.visit else options
     return message.model_copy(update={"response_metadata": {**message.response_metadata, META: notes}})
-
-
-async def refusal_of_message(turn: Turn, messages: list[BaseMessage], reply: str) -> ThreadWaitingError | None:
-    """Why a new message cannot decline the reply's unfinished calls, if it cannot."""
-    scope, session = turn.scope, turn.session
-    await scope.ledger.load(messages)
-    unresolved = scope.ledger.unresolved_in(reply)
-    late = {claim.slot for claim in unresolved if claim.result and claim.state != "unknown"}
-    for question in scope.questions:
-        pending = question.pending
-        if question.decision is None and question.slot not in late:
-            if pending.reason == "outcome_unknown":
-                return _waiting(session, f"the outcome of its call to {pending.tool} is unknown")
-            if not may_decide(pending, session.place.user, session.is_owner):
-                return _waiting(session, f"its call to {pending.tool} waits for somebody with {pending.approvers}")
-    for claim in unresolved:
-        answered = any(one.slot == claim.slot and one.attempt > claim.attempt for one in scope.questions)
-        entry = scope.tools.catalogue.get(claim.tool)
-        if not (claim.result or answered or claim.state == "paused" or (entry and entry.policy.idempotent)):
-            return _waiting(session, f"the outcome of its call to {claim.tool} is unknown")
-    return None
-
-
-def _waiting(session: Session, why: str) -> ThreadWaitingError:
-    return ThreadWaitingError(f"Thread {session.thread.name} cannot take a message yet: {why}. Decide that first.")

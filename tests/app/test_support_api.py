@@ -108,7 +108,7 @@ def test_only_a_manager_approves_a_refund_and_only_once(desk):
     assert "to customer-1 for order 1001 (Kettle)" in pending["preview"]
     path, approval = f"/threads/{thread}/decisions", [{"id": pending["id"], "type": "approve"}]
     assert desk.request("first", path, approval).status_code == 422
-    assert desk.request("first", "/messages", {"text": "Hurry", "thread": thread}).status_code == 409
+
     assert desk.refunded() == before
     assert desk.request("manager", path, approval).json()["status"] == "done"
     assert desk.request("manager", path, approval).status_code == 404

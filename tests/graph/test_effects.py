@@ -16,7 +16,6 @@ from toolrig import (
     DecisionError,
     StoreError,
     ThreadBusyError,
-    ThreadWaitingError,
     ToolArgumentError,
     ToolExecutionError,
     ToolOutput,
@@ -69,14 +68,15 @@ def pay(order="a"):
     return call("pay", order=order)
 
 
-def test_a_timed_out_write_waits_is_not_run_twice_and_its_late_result_counts(bank):
+@pytest.mark.parametrize("chat", [[], ["Here."]])
+def test_a_timed_out_write_waits_is_not_run_twice_and_its_late_result_counts(chat, bank):
     bank.behaviours = ["hang"]
-    agent = bank.agent(pay(), "ok", timeout=0.1, approve=lambda _: True)
+    agent = bank.agent(pay(), *chat, "ok", timeout=0.1, approve=lambda _: True)
     (pending,) = agent.run("hi", thread="t").pending
     assert pending.reason == "outcome_unknown"
-    with pytest.raises(ThreadWaitingError):
-        agent.run("hello?", thread="t")
-    elsewhere = bank.agent(pay(), "ok")
+    if chat:
+        assert ((run := agent.run("hello?", thread="t")).answer, run.pending) == ("Here.", [pending])
+    elsewhere = bank.agent(pay(), *chat, "ok")
     (again,) = elsewhere.resume("t", [pending.approve()]).pending
     assert "still running" in again.message
     bank.finish(agent)
@@ -145,7 +145,7 @@ def test_a_direct_call_in_a_thread_is_guarded_the_same_way(bank):
 
 async def test_a_cancelled_run_is_busy_then_resumable_and_repeats_nothing(bank):
     bank.behaviours = ["hang"]
-    agent, other = bank.agent(pay(), "ok"), bank.agent(pay(), "ok")
+    agent, other = bank.agent(pay(), "ok"), bank.agent(pay(), "Here.", "ok")
     running = asyncio.create_task(agent.arun("hi", thread="t"))
     while not bank.starts:
         await asyncio.sleep(0.01)
@@ -156,8 +156,7 @@ async def test_a_cancelled_run_is_busy_then_resumable_and_repeats_nothing(bank):
     running.cancel()
     await asyncio.wait([running])
     assert ((run := await other.aget_run("t")).status, run.reason) == ("stopped", "interrupted")
-    with pytest.raises(ThreadWaitingError):
-        await other.arun("more", thread="t")
+    assert ((run := await other.arun("more", thread="t")).answer, run.pending[0].reason) == ("Here.", "outcome_unknown")
     bank.finish(agent)
     assert ((await other.aresume("t")).answer, bank.starts) == ("ok", ["a"])
 

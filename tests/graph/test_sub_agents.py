@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import AIMessage
 from langgraph.types import Command
 
-from toolrig import Agent, CallContext, ConfigError, DecisionError, Registry, ThreadWaitingError, User, tool
+from toolrig import Agent, CallContext, ConfigError, DecisionError, Registry, User, tool
 from toolrig.testing import ScriptedModel, call
 
 CUSTOMER, MANAGER = User("c1", {"orders"}), User("m1", {"refunds"})
@@ -63,8 +63,6 @@ def test_a_question_passes_up_and_one_resume_goes_on_repeating_nothing(make, don
     assert agent.pending(user=MANAGER) == agent.resume("t", user=CUSTOMER).pending == [pending]
     with pytest.raises(DecisionError, match="refunds"):
         agent.resume("t", [pending.approve()], user=CUSTOMER)
-    with pytest.raises(ThreadWaitingError):
-        agent.run("Never mind", thread="t", user=CUSTOMER)
     with pytest.raises(DecisionError, match="amount"):
         agent.resume("t", [pending.edit(amount="lots")], user=MANAGER)
     run = agent.resume("t", [pending.edit(amount=3)], user=MANAGER, context="shop")

@@ -13,6 +13,7 @@ from toolrig.tools.errors import (
 from toolrig.tools.pipeline.concerns import Concern, concern_about
 from toolrig.tools.pipeline.flow import DONE, GO, CallRun, Next, Replay, Wait
 from toolrig.tools.pipeline.hooks import before_call
+from toolrig.tools.pipeline.overtaking import refuse_twin
 from toolrig.tools.pipeline.pauses import until_answered
 from toolrig.tools.pipeline.provenance import vouch_for
 from toolrig.tools.pipeline.questions import draft, put, rejection, seek_decision, wait_for
@@ -30,10 +31,12 @@ async def authorise(run: CallRun) -> Next:
         return DONE
     if not (run.entry.is_write or run.started or any(run.entry.asking) or scope.questions or run.earlier.waiting):
         return GO  # a plain read
+    if run.batch.outermost.scope.deferred:
+        refuse_twin(run)
     run.review = Review(run.started) if run.started else scope.ledger.review(run.entry, run.checked)
     if run.review.earlier and run.review.result:
         return Replay(run.review.earlier, own=False)
-    if run.batch.declining and is_plan:
+    if run.is_declined and is_plan:
         return GO
     failed = run.earlier.stopping(run.entry.name)
     if failed and run.entry.is_write and not run.started and not _is_up_to_a_person(run):
@@ -111,7 +114,7 @@ async def _apply(run: CallRun, question: Question, decision: Decision) -> None:
     """Take the arguments that a person gave in place of the call's, if any. Raises if it must not run."""
     run.question = question
     if decision.type == "reject":
-        raise rejection(run, decision, "not_repeated" if run.started else "rejected")
+        raise rejection(run, question, "not_repeated" if run.started else "rejected")
     if run.earlier.waiting:
         return
     if question.binds and (await _preview(run)).binds != question.binds:

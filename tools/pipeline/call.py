@@ -6,6 +6,7 @@ from toolrig.tools.pipeline.authorise import authorise
 from toolrig.tools.pipeline.claim import claim
 from toolrig.tools.pipeline.flow import CLEAR, DONE, GO, RETRY, CallRun, Earlier, Next, Replay, Wait
 from toolrig.tools.pipeline.limit import limit
+from toolrig.tools.pipeline.overtaking import leave_traces
 from toolrig.tools.pipeline.record import record, record_interruption
 from toolrig.tools.pipeline.resolve import resolve
 from toolrig.tools.pipeline.run import run_tool
@@ -24,6 +25,7 @@ async def run_call(batch: Batch, call: Call, earlier: Earlier = CLEAR) -> Result
         run = CallRun(batch, call, earlier, run_call)
         step = await _advance(run)
         if isinstance(step, Wait):
+            leave_traces(run)
             return step
         if step is not RETRY and await record(run, step if isinstance(step, Replay) else None) is not RETRY:
             return run.result

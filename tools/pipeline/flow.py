@@ -76,6 +76,7 @@ class CallRun:
         found: The tool, if there is one of that name. It is `entry` once the user may use it.
         started: The claim of an earlier start of this very call, which gave no result.
         refusal: Why a call that was `started` could not start again, should somebody approve that.
+        is_declined: A new message has taken the place of a decision on it.
         notes: For the model, after the result.
     """
 
@@ -85,6 +86,7 @@ class CallRun:
     found: RegisteredTool | None = None
     started: Claim | None = None
     refusal: ToolError | None = None
+    is_declined = False
     review = Review()
     question: Question | None = None
     claim: Claim | None = None

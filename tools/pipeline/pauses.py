@@ -6,11 +6,12 @@ from itertools import count, takewhile
 from typing import Any
 
 from toolrig.tools.calls import Slot
-from toolrig.tools.decisions import show_arguments
+from toolrig.tools.decisions import Query, show_arguments
 from toolrig.tools.definition.policy import Preview
 from toolrig.tools.errors import ToolError, ToolExecutionError
 from toolrig.tools.pipeline.flow import GO, RETRY, CallRun, Next, Wait
 from toolrig.tools.pipeline.questions import draft, put, rejection, seek_decision, wait_for
+from toolrig.tools.safety.untrusted import visible
 from toolrig.tools.store.approvals import Question
 from toolrig.tools.util.serialise import jsonable, to_json
 
@@ -26,7 +27,7 @@ def until_answered(run: CallRun) -> Next:
         if question.decision is None:
             return wait_for(run, question.pending)
         if question.decision.type == "reject":
-            raise rejection(run, question.decision, "not_answered")
+            raise rejection(run, question, "not_answered")
     return GO
 
 
@@ -38,7 +39,7 @@ def interrupts_in(error: ToolError | None) -> list[Any]:
 
 async def ask_for_tool(run: CallRun, value: Any, is_own: bool) -> Next:
     """Put a tool's interrupt to a person. The tool then runs again from its top, so that must be safe."""
-    name, scope = run.entry.name, run.scope
+    name = run.entry.name
     if not is_own:
         raise ToolExecutionError(
             f"A graph inside {name} paused for a person, and cannot be resumed from here, so it did not finish. "
@@ -49,11 +50,7 @@ async def ask_for_tool(run: CallRun, value: Any, is_own: bool) -> Next:
             f"{name} called interrupt() and did not finish. Running it again from its top could repeat "
             "an effect. Declare it read_only or idempotent, or use requires_confirmation."
         )
-    text = scope.redact(value if isinstance(value, str) else to_json(value, indent=True))
-    shown = jsonable(value) if not isinstance(value, str) and text == to_json(value, indent=True) else text
-    preview = Preview(show_arguments(run.checked.args))
-    question = draft(run, _slot(run, len([*_asked(run)])), "question", text, preview, shown)
-    await put(run, question)
+    await put(run, question := _draft(run, value))
     await seek_decision(run, question, is_new=True)
     if question.decision is None:
         wait_for(run, question.pending)
@@ -70,6 +67,17 @@ async def pause(run: CallRun) -> Wait:
         await scope.store.run(scope.store.ledger.record, claim, "paused", None)
         scope.ledger.ended(claim)
     return Wait(run.result)
+
+
+def _draft(run: CallRun, value: Any) -> Question:
+    redact, slot = run.scope.redact, _slot(run, len([*_asked(run)]))
+    if isinstance(value, Query):
+        choices = [visible(redact(" ".join(one.split()))) for one in value.choices]
+        listed = "\n".join(f"{number}. {one}" for number, one in enumerate(choices, 1))
+        return draft(run, slot, "question", value.question, Preview(listed), choices=choices)
+    text = redact(value if isinstance(value, str) else to_json(value, indent=True))
+    shown = jsonable(value) if not isinstance(value, str) and text == to_json(value, indent=True) else text
+    return draft(run, slot, "question", text, Preview(show_arguments(run.checked.args)), value=shown)
 
 
 def _asked(run: CallRun) -> Iterator[Question]:

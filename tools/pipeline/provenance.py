@@ -50,6 +50,8 @@ async def inherit_mark(scope: Scope, messages: Sequence[BaseMessage]) -> None:
             name = "" if meta(message) else message.name or names.get(message.tool_call_id, "")
             entry = scope.tools.catalogue.get(name)
             await scope.mark.set(source_of(str(message.text)) or (name if entry and entry.policy.untrusted else ""))
+        elif "late" in meta(message):
+            await scope.mark.set(Result.from_note(message).source)
 
 
 async def vouch_for(run: CallRun) -> None:

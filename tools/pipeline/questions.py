@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import time
 from typing import Any
 
 from toolrig.tools.decisions import DOUBTS, Decision, Pending, Reason
@@ -19,8 +20,9 @@ from toolrig.tools.util.serialise import jsonable
 logger = logging.getLogger("toolrig")
 
 
-def draft(run: CallRun, slot: str, reason: Reason, message: str, preview: Preview, value: Any = None) -> Question:
-    scope, entry = run.scope, run.entry
+def draft(run: CallRun, slot: str, reason: Reason, message: str, preview: Preview, **asked: Any) -> Question:
+    """`asked` has the `value` or the `choices` of a tool's own question. A doubt never expires: time settles none."""
+    scope, entry, now = run.scope, run.entry, time.time()
     pending = Pending(
         id=secrets.token_hex(8),
         thread=scope.questions.thread,
@@ -30,7 +32,9 @@ def draft(run: CallRun, slot: str, reason: Reason, message: str, preview: Previe
         message=visible(scope.redact(message)),
         preview=preview.text,
         approvers=entry.policy.approvers,
-        value=value,
+        created=now,
+        expires=now + scope.approval_timeout if scope.approval_timeout and reason not in DOUBTS else None,
+        **asked,
     )
     return Question(
         pending=pending,
@@ -75,10 +79,10 @@ def wait_for(run: CallRun, pending: Pending) -> Wait:
     return Wait(run.result)
 
 
-def rejection(run: CallRun, decision: Decision, key: str) -> ToolRejectedError:
-    return ToolRejectedError(
-        run.say(key) + (run.say("they_said", message=decision.message) if decision.message else "")
-    )
+def rejection(run: CallRun, question: Question, key: str) -> ToolRejectedError:
+    message = question.decision and question.decision.message
+    said = run.say("they_said", message=message) if message else ""
+    return ToolRejectedError(run.say(question.ending or key) + said)
 
 
 async def _ask_code(scope: Scope, decider: Decider, pending: Pending) -> None:

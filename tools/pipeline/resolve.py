@@ -5,6 +5,7 @@ from toolrig.tools.definition.tool import tool_from_schema
 from toolrig.tools.errors import ToolPermissionError, ToolRejectedError
 from toolrig.tools.pipeline.catalogue import RegisteredTool
 from toolrig.tools.pipeline.flow import GO, CallRun, Next, Replay
+from toolrig.tools.pipeline.overtaking import behind_deferred, outlasts_message
 from toolrig.tools.util.serialise import to_json
 
 
@@ -18,7 +19,9 @@ async def resolve(run: CallRun) -> Next:
             return Replay(own, own=True)
         run.started = own
         run.result.cost = found.policy.cost * (own.attempt + 1) if found else 0.0  # each start was paid for
-    declined = run.batch.declining and call.origin != "undo"
+    if run.batch.outermost.scope.deferred and scope.questions.can_wait and call.origin != "undo":
+        run.earlier = run.earlier.plus(behind_deferred(run))
+    run.is_declined = declined = run.batch.declining and call.origin != "undo" and not outlasts_message(run)
     if own:
         if own.state == "paused":
             run.claim = own  # so that a refusal ends it

@@ -34,9 +34,7 @@ def footprint(tools: Toolbox, call: Call, depth: int = 0) -> Footprint:
     entry = tools.find(call)
     if entry is None or not isinstance(call.args, Mapping) or depth > MAX_NESTING:
         return Footprint()
-    handler = entry.handler
-    first = call.args.get(next(iter(handler.parameters["properties"]), ""))
-    subjects = set() if first is None else {first if isinstance(first, str) else to_json(first, sort=True)}
+    handler, subjects = entry.handler, subjects_of(entry, call)
     if not handler.is_plan:
         return Footprint(_kind(entry, call), subjects)
     steps: Sequence[Step] = []
@@ -48,6 +46,12 @@ def footprint(tools: Toolbox, call: Call, depth: int = 0) -> Footprint:
     if not handler.steps:
         subjects = subjects.union(*(part.subjects for part in parts))
     return Footprint(max((part.kind for part in parts), default=Kind.READ), subjects)
+
+
+def subjects_of(entry: RegisteredTool, call: Call) -> set[str]:
+    name = next(iter(entry.handler.parameters["properties"]), "")
+    first = call.args.get(name) if isinstance(call.args, Mapping) else None
+    return set() if first is None else {first if isinstance(first, str) else to_json(first, sort=True)}
 
 
 def _kind(entry: RegisteredTool, call: Call) -> Kind:

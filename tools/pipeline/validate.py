@@ -24,7 +24,7 @@ async def validate(run: CallRun) -> Next:
             run.checked, run.refusal = Checked(args, {}, []), error
     else:
         run.checked = await check(scope, run.entry, call.args)
-        if "before_call" in scope.hooks and call.name not in scope.tools.extra and not run.batch.declining:
+        if "before_call" in scope.hooks and call.name not in scope.tools.extra and not run.is_declined:
             await _apply_hooks(run)
     run.result.tool, run.result.args = run.entry.name, run.checked.args
     run.result.repairs += run.checked.repairs

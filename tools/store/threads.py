@@ -13,6 +13,24 @@ Status = Literal["done", "waiting", "running", "stopped"]
 _COLUMNS = "thread, owner, holder, status, reason, source, title, memo, updated, parent"
 
 
+class DeferredCall(TypedDict):
+    """A call that waits on while its thread goes on. It is part of the stored format.
+
+    Attributes:
+        requester, tools: The user of its turn, and the tools that its turn was limited to.
+        traces: Hashes of what it is and of what it is about, by which a later call is known to repeat or follow it.
+    """
+
+    id: str
+    name: str
+    args: Any
+    slot: str
+    reply: str
+    requester: dict[str, Any] | None
+    tools: list[str] | None
+    traces: list[str]
+
+
 class Memo(TypedDict, total=False):
     """What the runner keeps from one run to the next, out of any client's reach. It is part of the stored format.
 
@@ -24,6 +42,8 @@ class Memo(TypedDict, total=False):
         visit: For a node of another graph, that graph's step when it last came here.
         hosted: Its messages are in the checkpoints of somebody else's graph.
         asked: Names the interrupt that showed the open questions.
+        shown: The ids of the questions for approvers that interrupts have shown since one of them last decided.
+        deferred: The calls that later messages have passed.
         decided: Fingerprints of the approvals since the user's message, to know a repeated one.
         approver: Who made the latest decision since then, if it was not the thread's owner.
         bound: The tools that a search has added to the requests.
@@ -39,6 +59,8 @@ class Memo(TypedDict, total=False):
     visit: int
     hosted: bool
     asked: str
+    shown: list[str]
+    deferred: list[DeferredCall]
     decided: list[str]
     approver: str | None
     bound: list[str]

@@ -168,7 +168,7 @@ def _outcomes(
     silent = spoken = GraphInterrupt(())
     if speaker:
         waiting = scope.questions.undecided()
-        _, spoken = _answers(lambda: speaker.variables.run(interrupt, request(waiting, refusal)))
+        _, spoken = _answers(lambda: speaker.variables.run(interrupt, request(session, refusal)))
         session.memo["asked"] = f"{interrupt_name(speaker.config, waiting)} {spoken.args[0][0].id}"
 
     def task(one: Request | None) -> object:

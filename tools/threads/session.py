@@ -88,9 +88,15 @@ class Session:
         await self.store.run(self.store.threads.save, self.thread)
 
     async def forget_questions(self) -> None:
-        """Those of this thread's calls, and of its sub-agents'."""
+        """Those of this thread's calls, and of its sub-agents', except for the calls that are still deferred."""
         scope = self.scope
-        await scope.questions.forget([one for one in scope.questions if not scope.via or one.asker == scope.thread])
+        if scope.deferred:
+            scope.deferred.keep(scope.deferred.waiting())
+        slots = {one["slot"] for one in scope.deferred}
+        over = [
+            one for one in scope.questions if (one.asker == scope.thread if scope.via else one.top_slot not in slots)
+        ]
+        await scope.questions.forget(over)
 
     def bookmark(self, messages: Sequence[BaseMessage]) -> None:
         """Note where the history stands, for `follow` to compare."""

@@ -21,10 +21,11 @@ def turn_scope(session: Session, messages: list[BaseMessage], start: int, contex
     if not (user and requester and user.id == requester["id"]):
         user = User(**requester) if requester else None
     language = language_of(next((str(one.text) for one in messages if is_from_user(one)), ""))
+    turn = str(messages[start].id) if start >= 0 else ""
     return replace(
         scope,
         tools=replace(scope.tools, user=user, language=language),
-        ledger=LedgerView(scope.store, scope.thread, str(messages[start].id) if start >= 0 else ""),
+        ledger=LedgerView(scope.store, scope.thread, turn, scope.deferred.lost(messages)),
         told=Told({caution for one in messages for caution in meta(one).get("cautions", ())}),
         context=context,
     )

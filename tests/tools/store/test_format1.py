@@ -11,7 +11,6 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 
 from support.format1 import CUSTOMER, MANAGER, SCRIPTS, make_agent
-from toolrig import ThreadWaitingError
 from toolrig.testing import call
 
 SAVED = Path(__file__).with_name("format1")
@@ -48,11 +47,20 @@ def test_a_graphs_client_answers_the_interrupt_that_it_was_shown(old):
     assert (state["messages"][-1].text, ran) == ("Refunded.", [5])
 
 
+@pytest.mark.parametrize(("thread", "effects"), [("approval", [5]), ("plan", [70])])
+def test_what_waited_lets_a_message_pass(thread, effects, old):
+    agent = make_agent(old, [None, call("refund", amount=effects[0]), "It waits.", "Paid."], ran := [])
+    (pending,) = agent.get_run(thread, user=CUSTOMER).pending
+    assert (pending.created < agent.threads(user=CUSTOMER)[0].updated, pending.expires) == (True, None)
+    run = agent.run("Hello?", thread=thread, user=CUSTOMER)
+    assert (run.answer, run.pending, ran) == ("It waits.", [pending], [])
+    assert (agent.resume(thread, [pending.approve()], user=MANAGER).answer, ran) == ("Paid.", effects)
+
+
 @pytest.mark.parametrize("approves", [False, True])
 def test_an_unknown_outcome_still_waits_for_a_person(approves, old):
-    agent = make_agent(old, SCRIPTS["unknown"], ran := [])
-    with pytest.raises(ThreadWaitingError):
-        agent.run("Hello?", thread="unknown", user=CUSTOMER)
+    agent = make_agent(old, [None, "Here.", "Sent."], ran := [])
+    assert agent.run("Hello?", thread="unknown", user=CUSTOMER).answer == "Here."
     (pending,) = agent.resume("unknown", user=CUSTOMER).pending
     assert (pending.reason, ran) == ("outcome_unknown", [])
     run = agent.resume("unknown", [pending.approve() if approves else pending.reject()], user=CUSTOMER)

@@ -1,9 +1,9 @@
 """What calls share: a `Scope` for a whole run, and a `Batch` for one reply."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -15,6 +15,7 @@ from toolrig.tools.definition.context import User, id_of
 from toolrig.tools.pipeline.catalogue import RegisteredTool
 from toolrig.tools.pipeline.limiters import SharedSemaphore
 from toolrig.tools.pipeline.scope.budget import Budget
+from toolrig.tools.pipeline.scope.deferred import DeferredCalls
 from toolrig.tools.pipeline.scope.hooks import Hooks
 from toolrig.tools.pipeline.scope.ledger import LedgerView
 from toolrig.tools.pipeline.scope.questions import OpenQuestions
@@ -83,6 +84,7 @@ class Scope:
         context: Whatever the program passed as `context=`.
         instructions: The program's system prompt.
         via: For a sub-agent, the tools and calls that lead to it, the outermost first.
+        approval_timeout: The seconds after which a question expires.
         slots: Limits how many calls run at once.
         finishing: The writes that go on although the run has been stopped. Each is done once it is recorded.
     """
@@ -98,6 +100,8 @@ class Scope:
     context: Any = None
     instructions: str = ""
     deciders: Sequence[Decider] = ()
+    approval_timeout: float | None = None
+    deferred: DeferredCalls = field(default_factory=lambda: DeferredCalls({}))
     listener: Listener = Listener()
     hooks: Hooks = field(default_factory=Hooks)
     via: tuple[tuple[str, Call], ...] = ()
@@ -120,6 +124,14 @@ class Scope:
     def redact(self) -> Redactor:
         return self.trail.redact
 
+    def as_when_sent(self, slot: str) -> "Scope":
+        """The scope for a reply's call. A deferred one keeps its turn's user and tools, whoever has written since."""
+        if not (call := next((one for one in self.deferred if one["slot"] == slot), None)):
+            return self
+        user = User(**call["requester"]) if call["requester"] else None
+        user = self.user if id_of(user) == id_of(self.user) else user  # whose permissions may have changed
+        return replace(self, tools=replace(self.tools, user=user, allowed=call["tools"]))
+
     def audit(self, event: Any, tool: RegisteredTool | str, args: Any = None, detail: str = "", **fields: Any) -> None:
         """Note an event. It reaches the store with the next ledger write, or when the trail is flushed."""
         # A plan's arguments hold its steps', and a misspelt name's were meant for some tool.
@@ -135,7 +147,9 @@ class Batch:
     Attributes:
         state, config, runtime: LangGraph's. Outside a conversation the state has no messages.
         steered_by: The thread's mark when the model wrote the reply. None if no model is known to have.
-        declining: A new message has taken the place of a decision, so no call may start.
+        declining: A new message has taken the place of a decision, so no call may start, except those that outlast it.
+        kept: The slots of the calls whose questions that message leaves open.
+        traces: By slot, what the calls that wait have left for later calls to be matched against.
         finished: The results so far by slot, including those from before a pause.
         may_route: A tool's `Command` may send the graph to one of its nodes.
         delegated_by: The batch that holds the call to this agent, if it is a sub-agent.
@@ -147,6 +161,8 @@ class Batch:
     runtime: Any = None
     steered_by: str | None = None
     declining: bool = False
+    kept: Collection[str] = ()
+    traces: dict[str, set[str]] = field(default_factory=dict)
     finished: dict[str, Result] = field(default_factory=dict)
     may_route: bool = False
     delegated_by: "Batch | None" = None

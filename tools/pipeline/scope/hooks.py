@@ -54,7 +54,11 @@ class Hooks(dict[str, list[Naming]]):
         for one in objects:
             label = type(one).__name__
             for name in dir(one):
-                if name not in POINTS and (meant := get_close_matches(name, POINTS, 1, 0.8)):
+                if (
+                    name not in POINTS
+                    and (meant := get_close_matches(name, POINTS, 1, 0.8))
+                    and not hasattr(one, *meant)
+                ):
                     raise ConfigError(f"The hook {label} has {name}, which is never called. Did you mean {meant[0]}?")
             if isinstance(one, type) or not (points := [point for point in POINTS if hasattr(one, point)]):
                 raise ConfigError(f"A hook is an object with any of {', '.join(POINTS)}, not {one!r:.80}.")

@@ -3,12 +3,12 @@
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from toolrig.tools.calls import Call, Checked
+from toolrig.tools.calls import Call, Checked, Slot
 from toolrig.tools.pipeline.catalogue import RegisteredTool
 from toolrig.tools.store import Store
 from toolrig.tools.store.engines.base import Statement
@@ -38,11 +38,12 @@ class Review(NamedTuple):
 class LedgerView:
     """The claims are read when the run first needs them. `turn` is the id of the user's message.
 
-    With neither a turn nor a history, finished claims say nothing, and are left unread.
+    With neither a turn nor a history, finished claims say nothing, and are left unread. `lost` says by slot
+    whether a call is lost from the history, where that does not follow from its reply being there.
     """
 
-    def __init__(self, store: Store, thread: str, turn: str = "") -> None:
-        self._store, self._thread, self._turn = store, thread, turn
+    def __init__(self, store: Store, thread: str, turn: str = "", lost: Mapping[str, bool] | None = None) -> None:
+        self._store, self._thread, self._turn, self._lost = store, thread, turn, lost
         self._loading = asyncio.Lock()
         self._loaded = False
         self._latest: dict[tuple[str, str], Claim] = {}  # by reply and slot, oldest first
@@ -65,6 +66,8 @@ class LedgerView:
                 self._latest[claim.reply, claim.slot] = claim
                 self._attempts[claim.slot] = max(self._attempts[claim.slot], claim.attempt + 1)
                 claim.lost = bool(shown and claim.reply) and claim.reply not in shown
+                if self._lost:
+                    claim.lost = self._lost.get(Slot(claim.slot).top, claim.lost)
                 if claim.state != "settled" and (claim.lost or claim.state != "done") and not claim.under_way:
                     self._loose.append(claim)
                 if not self._loaded and claim.turn == self._turn != "" and not claim.lost and not claim.attempt:
@@ -97,9 +100,6 @@ class LedgerView:
         """Whether this call was started before and not accounted for. Needs no history, unlike `load`."""
         claims = await self._store.run(self._store.ledger.claims, self._thread, True) if self._thread else []
         return any(claim.tool == entry.name and _matches(claim, checked) for claim in claims)
-
-    def unresolved_in(self, reply: str) -> list[Claim]:
-        return [claim for claim in self._loose if claim.reply == reply]
 
     def streak(self, entry: RegisteredTool, checked: Checked) -> int:
         """How many times in a row this very write has just started."""

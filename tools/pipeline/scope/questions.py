@@ -1,6 +1,6 @@
 """A thread's open questions."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from toolrig.tools.calls import Call
 from toolrig.tools.decisions import Pending
@@ -35,9 +35,13 @@ class OpenQuestions:
     def at(self, reply: str, slot: str) -> Question | None:
         return self._questions.get((reply, slot))
 
+    def within(self, slots: Collection[str]) -> list[Question]:
+        """Those about these calls of the model's, and about the calls that they make."""
+        return [one for one in self if one.top_slot in slots]
+
     def waits_at(self, slot: str) -> bool:
         """Whether a reply's call waits, itself or in one of the calls that it makes."""
-        return any(one.top_slot == slot for one in self if one.decision is None)
+        return any(one.decision is None for one in self.within({slot}))
 
     def undecided(self) -> list[Pending]:
         return [question.pending for question in self if question.decision is None]
