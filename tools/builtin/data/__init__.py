@@ -11,6 +11,7 @@ from toolrig.tools.builtin.data.analysis.briefing import briefing
 from toolrig.tools.builtin.data.report import report_tool
 from toolrig.tools.builtin.data.runner import Runner
 from toolrig.tools.builtin.data.session import Session
+from toolrig.tools.builtin.shared.parameters import UNSTATED
 from toolrig.tools.builtin.shared.workspace import Workspace
 from toolrig.tools.definition.context import CallContext, ToolOutput
 from toolrig.tools.definition.tool import Tool, guided, tool
@@ -24,7 +25,7 @@ Format = Literal["day_first", "month_first", "year_first", "decimal_point", "dec
 # Every request pays for a schema, so these leave to the errors what few calls need: the choices, and the limits.
 Formats = Annotated[dict[str, Format] | None, WithJsonSchema({"type": "object"})]
 Sheets = Annotated[dict[str, Sql] | None, Field(max_length=50), WithJsonSchema({"type": "object"})]
-Title = Annotated[str, Field(max_length=200), WithJsonSchema({"type": "string"})]
+Title = Annotated[str, Field(max_length=200), UNSTATED]
 ChartKind = Literal["line", "bar", "stacked", "horizontal", "pie", "histogram", "scatter", "two_axis"]
 
 MAX_ROWS = 10_000
@@ -40,10 +41,9 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
 
     @tool(category="data", read_only=True, untrusted=True, timeout=_SECONDS, retries=0)
     async def describe_data(call: CallContext, path: str = "", formats: Formats = None) -> dict[str, Any]:
-        """Show a table's sheets, columns and sample rows. Use it before query_data.
+        """Show the columns and some rows of the table at `path`, or list the files. Use before query_data.
 
         Args:
-            path: Omit to list the files.
             formats: If an error asks.
         """
 
@@ -60,32 +60,30 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
 
     @tool(category="data", read_only=True, untrusted=True, timeout=_SECONDS, retries=0)
     async def query_data(call: CallContext, sql: Sql, formats: Formats = None) -> ToolOutput:
-        """Run a DuckDB SELECT on CSV, Excel, JSON, Word or PDF tables. Use for figures. Total rows are left out.
+        """Use for figures: a DuckDB SELECT on CSV, Excel, JSON, Word or PDF tables, less their total rows.
 
         Args:
-            sql: FROM 'FILE', 'FILE#SHEET', 'FILE#SHEET!A1:D9', 'PREFIX*.csv' or a DataFrame.
+            sql: FROM 'FILE', 'FILE#SHEET', 'FILE#SHEET!A1:D9' or 'PREFIX*.csv'.
             formats: If an error asks.
         """
         answer = await run(call, lambda engine, session: engine.query(session, sql, formats or {}, MAX_ROWS))
         cut = [f"Only the first {MAX_ROWS:,} rows are given. Aggregate, or use export_table."] * answer.cut
         notes = [*cut, *answer.notes, *(one for one in answer.cautions if one not in call.cautions())]
         value = {"columns": answer.columns, "rows": list(map(list, answer.rows)), **_notes(notes)}
-        return ToolOutput(value, cautions=answer.cautions, artifact={"types": answer.types, "cut": answer.cut})
+        facts = {"types": answer.types, "cut": answer.cut, "reads": answer.reads, "mendable": answer.mendable}
+        return ToolOutput(value, cautions=answer.cautions, artifact=facts)
 
     @tool(category="data", read_only=False, requires_confirmation=False, untrusted=True, timeout=_SECONDS)
     async def plot_chart(
         call: CallContext,
         sql: Sql,
-        kind: ChartKind = "line",
+        kind: Annotated[ChartKind, UNSTATED] = "line",
         title: Title = "",
         formats: Formats = None,
     ) -> ToolOutput:
-        """Draw a query as a PNG. Use it to show trends or comparisons.
+        """Use to draw a `kind` of chart with a `title`. `sql` selects x and numbers, or x, series, number.
 
         Args:
-            sql: Select x and numbers, or x, series, number.
-            kind: Of chart.
-            title: In the user's language.
             formats: If an error asks.
         """
 
@@ -117,12 +115,9 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
         sheets: Sheets = None,
         formats: Formats = None,
     ) -> ToolOutput:
-        """Save a query's result. Use it when asked for a file.
+        """Use to save `sql`, or `sheets` ({name: sql}), as a .csv or .xlsx `filename`.
 
         Args:
-            sql: As in query_data.
-            filename: Ends in .csv or .xlsx.
-            sheets: Or {sheet name: sql}.
             formats: If an error asks.
         """
         queries = ({"Sheet1": sql} if sql and sql not in (sheets or {}).values() else {}) | (sheets or {})

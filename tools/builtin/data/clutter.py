@@ -11,7 +11,7 @@ from decimal import Decimal
 from itertools import pairwise
 
 from toolrig.tools.builtin.data import totals
-from toolrig.tools.builtin.data.columns import Reading, clean, count_of, literal
+from toolrig.tools.builtin.data.columns import Reading, clean, literal
 from toolrig.tools.builtin.data.inference import kind_of
 from toolrig.tools.builtin.data.session import Session
 from toolrig.tools.builtin.data.shape import (
@@ -92,18 +92,12 @@ class Clutter:
             rows = "; ".join(row_text(line.cells) for line in doubtful[:3])
             for n, (name, reading) in enumerate(named):
                 if stake := sum(line.values[n] for line in doubtful):
-                    sentence = (
-                        f"In {{table}}, {count_of(len(doubtful), 'row')} that may be totals of other rows counted as "
-                        f"data, with {_figure(stake, reading)} of {name}: {rows}. Filter by name to leave them out."
-                    )
-                    self.table.cautions.append((name, sentence))
+                    facts = {"count": len(doubtful), "stake": _figure(stake, reading), "shown": rows}
+                    self.table.cautions.append((name, "possible_totals", facts))
         for n, (line, real) in findings.unequal.items():
             name, reading = named[n]
-            sentence = (
-                f"In {{table}}, the row '{total_label(line.cells)}' gives {_figure(line.values[n], reading)} for "
-                f"{name}, but the rows add up to {_figure(real, reading)}. Figures here come from the rows."
-            )
-            self.table.cautions.append((name, sentence))
+            facts = {"stated": _figure(line.values[n], reading), "real": _figure(real, reading)}
+            self.table.cautions.append((name, "unequal_total", facts | {"label": total_label(line.cells)}))
 
     def listed(self) -> list[tuple[str, str]]:
         return [(reason, row_text(self.rows[id_])) for id_, reason in sorted(self.aside.items())]
@@ -112,11 +106,7 @@ class Clutter:
         """Take the rows that were set aside, and the empty ones, out of the table."""
         run, stored, width = self.session.rows, self.table.stored, len(self.shape.kinds)
         if shifted := [text for reason, text in self.listed() if reason == _SHIFTED]:
-            sentence = (
-                f"In {{table}}, {count_of(len(shifted), 'row')} with cells shifted into the wrong columns could not be "
-                f"counted: {'; '.join(shifted[:3])}. A separator without quotes does that; mend the file to count them."
-            )
-            self.table.cautions.append(("", sentence))
+            self.table.cautions.append(("", "shifted", {"count": len(shifted), "shown": "; ".join(shifted[:3])}))
         self._join_continuations()
         if found := [id_ for id_, reason in self.aside.items() if reason in ("total", "part of the row above")]:
             self.session.store_ids("suspects", found)

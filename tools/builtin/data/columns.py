@@ -64,10 +64,6 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def replaced(sql: str, replacements: dict[str, str]) -> str:
     for old in sorted(replacements, key=len, reverse=True):
         sql = f"replace({sql}, {literal(old)}, {literal(replacements[old])})"

@@ -9,6 +9,7 @@ from toolrig.tools.builtin.data.engine import Engine
 from toolrig.tools.builtin.data.session import Session
 from toolrig.tools.builtin.data.sources import SUFFIXES
 from toolrig.tools.builtin.data.view import View, refusal
+from toolrig.tools.builtin.data.wording import Wording
 from toolrig.tools.errors import ToolArgumentError
 
 _MAX_FILES = 200
@@ -76,7 +77,7 @@ def _describe(session: Session, view: View) -> dict[str, Any]:
     tables = view.tables.items()
     aside = [row for _, table in tables for row in table.aside]
     notes = [f"{name}: {note}" if view.file_column else note for name, table in tables for note in table.notes][:50]
-    notes += [sentence.replace("{table}", name, 1) for name, table in tables for _, sentence in table.cautions][:20]
+    notes += [text for _, text in view.cautions(Wording())][:20]
     if len(aside) > _MAX_ASIDE:
         notes.append(f"{len(aside):,} rows were set aside; the first {_MAX_ASIDE:,} are listed.")
     return {

@@ -16,15 +16,17 @@ from typing import Any
 import duckdb
 from python_calamine import CalamineError
 
+from toolrig.prompts import Language
 from toolrig.tools.builtin.data import sources
-from toolrig.tools.builtin.data.cautions import cautions_for
+from toolrig.tools.builtin.data.cautions import about_data, about_query
 from toolrig.tools.builtin.data.cautions.inquiry import Inquiry
 from toolrig.tools.builtin.data.database import Database
 from toolrig.tools.builtin.data.loading import Loader
 from toolrig.tools.builtin.data.session import Session
 from toolrig.tools.builtin.data.statement import Statement
 from toolrig.tools.builtin.data.table import Table
-from toolrig.tools.builtin.data.view import HIDDEN, View, other_tables
+from toolrig.tools.builtin.data.view import HIDDEN, View
+from toolrig.tools.builtin.data.wording import Wording
 from toolrig.tools.builtin.shared.workspace import Workspace
 from toolrig.tools.errors import ToolArgumentError, ToolError, ToolNotFoundError
 
@@ -42,6 +44,8 @@ class Answer:
     types: list[str]
     cautions: list[str] = field(default_factory=list)
     incomplete: list[Any] = field(default_factory=list)  # the labels of periods that the data covers only in part
+    mendable: list[str] = field(default_factory=list)  # the cautions that a better query would not draw
+    reads: list[str] = field(default_factory=list)  # the files and columns that it names
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Engine:
     database: Database
     workspace: Workspace
     frames: Mapping[str, Any]
+    language: Language = "en"  # of cautions
 
     def query(self, session: Session, sql: str, formats: Mapping[str, str], limit: int, alone: bool = True) -> Answer:
         """Answer a query. Unless it is `alone`, some of the formats may be meant for another."""
@@ -81,9 +86,11 @@ class Engine:
             raise _explained(error, list(views.values())) from error
         names = None if statement.has_star else statement.names
         notes = list(dict.fromkeys(note for view in views.values() for note in view.notes(names)))
-        inquiry = Inquiry(session, statement, bound, list(views.values()), rows)
-        cautions = cautions_for(inquiry)
-        return Answer(columns, rows[:limit], len(rows) > limit, notes[:50], kinds, cautions, inquiry.incomplete)
+        inquiry = Inquiry(session, statement, bound, list(views.values()), rows, Wording(self.language))
+        mendable = about_query(inquiry)
+        cautions, cut = [*about_data(inquiry), *mendable], len(rows) > limit
+        reads = sorted({name.partition("#")[0] for name, _ in views} | (statement.names & types.keys()))
+        return Answer(columns, rows[:limit], cut, notes[:50], kinds, cautions, inquiry.incomplete, mendable, reads)
 
     def view(self, session: Session, name: str, formats: Mapping[str, str]) -> View:
         return View(name, "", {each: self.table(session, each, formats) for each in self.expand(name, session)})
@@ -183,5 +190,5 @@ def _explained(error: duckdb.Error, views: list[View]) -> ToolArgumentError:
     message = _DETAILS.split(str(error))[0].removeprefix("Invalid Input Error: ")
     if message.startswith("The column "):
         return ToolArgumentError(message)
-    others = (f" {other_tables(name, table)}" for view in views for name, table in view.tables.items() if table.tables)
+    others = (f" {text}" for view in views for text in view.other_tables(Wording()))
     return ToolArgumentError(message + next(others, ""), hint=" ".join(dict.fromkeys(view.listing() for view in views)))

@@ -38,8 +38,10 @@ class Runner:
         from toolrig.tools.builtin.data.engine import Engine
 
         database = _database.get()
-        view = self._workspace.for_call(call) if isinstance(call, CallContext) else self._workspace.for_user(call)
-        engine = Engine(database, view, self._frames)
+        if isinstance(call, CallContext):
+            engine = Engine(database, self._workspace.for_call(call), self._frames, call.language)
+        else:
+            engine = Engine(database, self._workspace.for_user(call), self._frames)
         return database.run(session, lambda: work(engine, session))
 
 

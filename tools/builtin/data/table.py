@@ -13,7 +13,7 @@ class Table:
     Attributes:
         size: Roughly, in bytes.
         aside: The rows that are not data: the reason, and the row's text.
-        cautions: Sentences, with {table} for its name, by the column that they concern. "" stands for all.
+        cautions: For each, the column that it concerns ("" for all), the key of its text and that text's fields.
         tables: If its sheet has several, the part of each one's name after the #, and a few words on it.
         has_totals: The rows set aside as totals are stored too, under its name with `_totals` added.
         has_hidden_rows: It has one more stored column, `hidden`.
@@ -26,7 +26,7 @@ class Table:
     columns: dict[str, tuple[int, Reading]] = field(default_factory=dict)
     aside: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    cautions: list[tuple[str, str]] = field(default_factory=list)
+    cautions: list[tuple[str, str, dict[str, Any]]] = field(default_factory=list)
     tables: dict[str, str] = field(default_factory=dict)
     has_totals: bool = False
     has_hidden_rows: bool = False

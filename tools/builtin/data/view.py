@@ -9,6 +9,7 @@ from functools import cached_property
 from toolrig.tools.builtin.data.columns import Reading, identifier, literal
 from toolrig.tools.builtin.data.layout import unique
 from toolrig.tools.builtin.data.table import Table
+from toolrig.tools.builtin.data.wording import Wording
 
 HIDDEN = "hidden_row"
 _SHOWN = 5
@@ -97,6 +98,17 @@ class View:
                 )
             yield from (f"{name}: {note}" for note in notes)
 
+    def cautions(self, say: Wording) -> Iterator[tuple[str, str]]:
+        """What reading its tables left in doubt, each with the column that it concerns, or "" for all."""
+        for name, table in self.tables.items():
+            yield from ((column, say(key, table=name, column=column, **facts)) for column, key, facts in table.cautions)
+
+    def other_tables(self, say: Wording) -> Iterator[str]:
+        for name, table in self.tables.items():
+            if names := [f"'{name.partition('#')[0]}#{part}' ({about})" for part, about in table.tables.items()]:
+                others = say("comma").join(names[1:11])
+                yield say("other_tables", table=name, count=len(names), own=names[0], others=others)
+
     def listing(self) -> str:
         columns = [
             f"{identifier(name)} {each.type}" + f" ({each.note})" * bool(each.note)
@@ -113,12 +125,5 @@ def refusal(name: str, column: str, reading: Reading) -> str:
         advice = "Open the workbook in a spreadsheet and save it."
         return f'The column "{column}" of {name} is unknown: {reading.doubt}. {advice}'
     choices = " or ".join(f"formats={json.dumps({column: each}, ensure_ascii=False)}" for each in reading.choices)
-    advice = f"Pass {choices}; ask the user if you cannot tell."
+    advice = f"Do not guess: unless the user has said which, ask the user. Then pass {choices}."
     return f'The column "{column}" of {name} is ambiguous: {reading.doubt}. {advice}'
-
-
-def other_tables(name: str, table: Table) -> str:
-    own, *others = (f"'{name.partition('#')[0]}#{part}' ({about})" for part, about in table.tables.items())
-    return (
-        f"{name} holds {len(table.tables)} tables, and only {own} was read. Name another as {' or '.join(others[:10])}."
-    )

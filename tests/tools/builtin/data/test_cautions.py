@@ -1,4 +1,6 @@
 import random
+import re
+import tomllib
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import xlsxwriter
 from support.tables import call
 from toolrig import Agent, toolkits
 from toolrig.testing import ScriptedModel, call as scripted
+from toolrig.tools.builtin.data import wording
 
 
 def days(first, last, step=1):
@@ -183,3 +186,21 @@ def test_the_person_gets_a_caution_once_for_all_queries_and_files():
     run = Agent(ScriptedModel([*steps, "Done."]), tools=toolkits.data(".")).run("Sum it.")
     assert [len(result.cautions) for result in run.calls] == [1, 1]
     assert len(run.cautions) == 1
+
+
+def test_a_user_who_writes_chinese_is_cautioned_in_chinese():
+    steps = [scripted("query_data", sql=f"SELECT sum(amount) FROM '{name}.csv'") for name in ("twice", "stale")]
+    run = Agent(ScriptedModel([steps, "好了。"]), tools=toolkits.data(".")).run("总金额是多少？")
+    assert run.cautions == [
+        "twice.csv 中有 1 行重复，每一列都与前面某行相同（amount 共 685，其中 250）。"
+        "如只计一次，请查询 (SELECT DISTINCT * FROM 'twice.csv')。",
+        "stale.csv 中“Total”行的 amount 为 485，但各行相加为 435。这里的数字按各行计算。",
+    ]
+
+
+def test_both_languages_give_the_same_facts():
+    def fields(text):
+        return set(re.findall(r"\{(\w+)", text.replace("{rows}", "{count}"))) - {"s"}
+
+    texts = tomllib.loads(Path(wording.__file__).with_name("texts.toml").read_text("utf-8"))
+    assert [key for key, text in texts.items() if fields(text["en"]) != fields(text["zh"])] == []

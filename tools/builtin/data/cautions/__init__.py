@@ -8,23 +8,25 @@ queries gives it once.
 from toolrig.tools.builtin.data.cautions import columns, joins, rows, time
 from toolrig.tools.builtin.data.cautions.inquiry import Inquiry
 
-_MAX_CAUTIONS = 12
-_CHECKS = (
+_MOST = 8  # of each kind
+_OF_DATA = (
     rows.from_reading,
     rows.duplicates,
     rows.hidden,
     columns.missing_from_files,
-    columns.currencies,
-    columns.empty_operands,
     columns.blank_continuations,
-    columns.spellings,
-    time.last_day,
     time.incomplete_periods,
 )
+_OF_QUERY = rows.other_tables, columns.currencies, columns.empty_operands, columns.spellings, time.last_day
 
 
-def cautions_for(inquiry: Inquiry) -> list[str]:
-    if not inquiry.views:
-        return []
-    found = [caution for view in inquiry.views for check in _CHECKS for caution in check(inquiry, view)]
-    return list(dict.fromkeys([*found, *joins.check(inquiry)]))[:_MAX_CAUTIONS]
+def about_data(inquiry: Inquiry) -> list[str]:
+    """These stay true whatever is asked next. If a later query leaves out the duplicates, the user must still know."""
+    found = (caution for view in inquiry.views for check in _OF_DATA for caution in check(inquiry, view))
+    return list(dict.fromkeys(found))[:_MOST]
+
+
+def about_query(inquiry: Inquiry) -> list[str]:
+    """These say what this query lost or mixed up."""
+    found = [caution for view in inquiry.views for check in _OF_QUERY for caution in check(inquiry, view)]
+    return list(dict.fromkeys([*found, *joins.check(inquiry)] if inquiry.views else []))[:_MOST]

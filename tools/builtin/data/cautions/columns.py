@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from toolrig.tools.builtin.data.cautions.inquiry import NUMBER, Inquiry, figure, listed
-from toolrig.tools.builtin.data.columns import count_of, identifier, literal
+from toolrig.tools.builtin.data.cautions.inquiry import NUMBER, Inquiry, figure
+from toolrig.tools.builtin.data.columns import identifier, literal
 from toolrig.tools.builtin.data.numbers import currency_in, is_currency
 from toolrig.tools.builtin.data.statement import Node, arguments, column_of, columns_in, equalities, walk
 from toolrig.tools.builtin.data.view import View
@@ -45,9 +45,8 @@ def missing_from_files(inquiry: Inquiry, view: View) -> Iterator[str]:
         other = "".join(instead[:1])
         factor = Decimal(10) ** (_unit(other) - _unit(column))
         other, converted = identifier(other), identifier(other) + f" * {factor:f}" * (factor != 1)
-        both = f" If {other} there is the same thing, use coalesce({cell}, {converted})." if instead else ""
-        rows = count_of(count, "row")
-        yield f"The column {cell} is missing from {listed(lacking)}, so it is empty in {rows}{stake}.{both}"
+        both = inquiry.say("instead", other=other, sql=f"coalesce({cell}, {converted})") if instead else ""
+        yield inquiry.say("missing", column=cell, files=inquiry.say.listed(lacking), count=count, stake=stake) + both
 
 
 def _unit(column: str) -> int:
@@ -75,11 +74,8 @@ def currencies(inquiry: Inquiry, view: View) -> Iterator[str]:
             for sign, _ in totals[:12]:
                 alone += inquiry.under(view, f"FROM t WHERE {unit} = {literal(sign)} OR {unit} IS NULL")
             if inquiry.outcome - alone:
-                parts = listed([f"{sign} {figure(total)}" for sign, total in totals], 6)
-                yield (
-                    f"In {view.name}, {amount} mixes currencies, which were added up without conversion: {parts}. "
-                    f"Group by {identifier(column)} to keep them apart."
-                )
+                parts = inquiry.say.listed([f"{sign} {figure(total)}" for sign, total in totals], 6)
+                yield inquiry.say("currencies", table=view.name, column=amount, parts=parts, unit=identifier(column))
                 break
 
 
@@ -112,10 +108,7 @@ def empty_operands(inquiry: Inquiry, view: View) -> Iterator[str]:
         filled = ", ".join(f"coalesce({cell}, {n + 7}) AS {cell}" for n, cell in enumerate(cells))
         if inquiry.changes(view, f"SELECT * REPLACE ({filled}) FROM t"):
             count, stake = inquiry.stake(view, f"FROM t WHERE {lost}", names)
-            yield (
-                f"In {view.name}, arithmetic on {listed(cells)} lost {count_of(count, 'row')} in which one of them is "
-                f"empty{stake}. If an empty cell means 0, put each in coalesce(…, 0)."
-            )
+            yield inquiry.say("operands", table=view.name, columns=inquiry.say.listed(cells), count=count, stake=stake)
 
 
 def _formulas(node: Any) -> Iterator[set[str]]:
@@ -155,10 +148,8 @@ def blank_continuations(inquiry: Inquiry, view: View) -> Iterator[str]:
         filled = f"last_value({cell} IGNORE NULLS) OVER (ROWS UNBOUNDED PRECEDING)"
         if continued and not opens_blank and inquiry.changes(view, f"SELECT * REPLACE ({filled} AS {cell}) FROM t"):
             count, stake = inquiry.stake(view, f"FROM t WHERE {cell} IS NULL")
-            yield (
-                f"In {view.name}, {cell} is blank in {count_of(count, 'row')} that may continue the row above{stake}. "
-                f"To fill it down, query (SELECT * REPLACE ({filled} AS {cell}) FROM '{view.name}')."
-            )
+            sql = f"SELECT * REPLACE ({filled} AS {cell}) FROM '{view.name}'"
+            yield inquiry.say("continued", table=view.name, column=cell, count=count, stake=stake, sql=sql)
 
 
 def spellings(inquiry: Inquiry, view: View) -> Iterator[str]:
@@ -182,9 +173,7 @@ def spellings(inquiry: Inquiry, view: View) -> Iterator[str]:
         if alike and inquiry.changes(view, f"SELECT * REPLACE (CASE {cell} {cases} ELSE {cell} END AS {cell}) FROM t"):
             rarer = ", ".join(literal(label) for labels in alike for label in labels[1:])
             count, stake = inquiry.stake(view, f"FROM t WHERE {cell} IN ({rarer})")
-            shown = listed([" / ".join(map(repr, labels[:3])) for labels in alike], 3)
-            rows = f" The rarer spellings are in {count_of(count, 'row')}{stake}." if count else ""
-            yield (
-                f"In {view.name}, labels in {cell} that differ only in case or spacing counted as different: {shown}."
-                f"{rows} To join them, use lower(regexp_replace({cell}, '[\\s\\pZ]', '', 'g'))."
-            )
+            shown = inquiry.say.listed([" / ".join(map(repr, labels[:3])) for labels in alike], 3)
+            rows = inquiry.say("rarer", count=count, stake=stake) if count else ""
+            sql = rf"lower(regexp_replace({cell}, '[\s\pZ]', '', 'g'))"
+            yield inquiry.say("spellings", table=view.name, column=cell, shown=shown, rarer=rows, sql=sql)

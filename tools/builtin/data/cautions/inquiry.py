@@ -14,6 +14,7 @@ from toolrig.tools.builtin.data.columns import identifier
 from toolrig.tools.builtin.data.session import Session
 from toolrig.tools.builtin.data.statement import Statement, columns_in
 from toolrig.tools.builtin.data.view import View
+from toolrig.tools.builtin.data.wording import Wording
 
 NUMBER = re.compile(r"DECIMAL\([0-9,]+\)|DOUBLE|FLOAT|U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER")
 _NO_MEASURE = re.compile(
@@ -29,6 +30,7 @@ class Inquiry:
     sql: str
     views: list[View]
     rows: list[tuple[Any, ...]]
+    say: Wording
     incomplete: list[Any] = field(default_factory=list)
 
     def ask(self, sql: str) -> list[Any]:
@@ -97,19 +99,15 @@ class Inquiry:
         count, *figures = found[0] if found else [0]
         parts, wholes = figures[: len(figures) // 2], figures[len(figures) // 2 + 1 :]
         held = [
-            f"{figure(part)} of {figure(whole)} in {name}"
+            self.say("share", part=figure(part), whole=figure(whole), column=name)
             for name, part, whole in zip(measures, parts, wholes, strict=False)
             if part
         ]
-        return count, f" ({'; '.join(held)})" if held else ""
+        return count, self.say("aside", text="; ".join(held)) if held else ""
 
 
 def figure(value: Any) -> str:
     return f"{round(value, 4):,}" if isinstance(value, float) else f"{value or 0:,}"
-
-
-def listed(texts: list[Any], most: int = 4) -> str:
-    return ", ".join(str(text)[:60] for text in texts[:most]) + f" and {len(texts) - most:,} more" * (len(texts) > most)
 
 
 def _comparable(rows: list[Any]) -> Counter[str]:

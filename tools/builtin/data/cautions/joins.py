@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from toolrig.tools.builtin.data.cautions.inquiry import Inquiry, figure, listed
-from toolrig.tools.builtin.data.columns import count_of, identifier
+from toolrig.tools.builtin.data.cautions.inquiry import Inquiry, figure
+from toolrig.tools.builtin.data.columns import identifier
 from toolrig.tools.builtin.data.statement import Node, arguments, column_of, is_aggregate, walk
 
 
@@ -51,28 +52,22 @@ def _check(inquiry: Inquiry, select: Node, ctes: list[Node], join: Node, wants_u
         kept = join["join_type"] == ("LEFT" if ours is sides[0] else "RIGHT")
         paired = f"FROM ({ours.rows}) a LEFT JOIN ({theirs.rows}) b USING (key)"
         keys = "list(coalesce(a.key::VARCHAR, '(empty)') ORDER BY abs(a.total) DESC, a.n DESC, a.key)[:1000]"
-        on = ", ".join(ours.keys)
-
-        def held(total: object, side: _Side = ours) -> str:
-            return f" ({figure(total)} in {side.measure})" if side.measure and total else ""
 
         for count, total, shown in inquiry.ask(f"SELECT sum(a.n), sum(a.total), {keys} {paired} WHERE b.n IS NULL"):
             if count and not wants_unmatched:
-                effect = (
-                    "so its columns are empty there" if kept else "and the join left them out. A LEFT JOIN keeps them"
-                )
-                yield (
-                    f"In {ours.name}, {count_of(count, 'row')}{held(total)} had no match in {theirs.name}, {effect}. "
-                    f"The unmatched values of {on} are {listed(shown)}."
-                )
+                facts = _facts(inquiry, ours, theirs, count, total, shown)
+                yield inquiry.say("unmatched_kept" if kept else "unmatched", key=", ".join(ours.keys), **facts)
         extra = f"SELECT sum(a.n * (b.n - 1)), sum(a.total * (b.n - 1)), {keys} {paired} WHERE b.n > 1"
         for count, total, shown in inquiry.ask(extra) if ours.measure or min(left[0], right[0]) > 1 else ():
             if count:
-                yield (
-                    f"In {theirs.name}, the join's key is repeated for {listed(shown)}, so rows of {ours.name} counted "
-                    f"more than once: {count_of(count, 'extra row')}{held(total)}. To count each once, reduce "
-                    f"{theirs.name} to one row for each {', '.join(theirs.keys)} before the join."
-                )
+                facts = _facts(inquiry, ours, theirs, count, total, shown)
+                yield inquiry.say("repeated_keys", key=", ".join(theirs.keys), **facts)
+
+
+def _facts(inquiry: Inquiry, ours: _Side, theirs: _Side, count: int, total: object, keys: list[str]) -> dict[str, Any]:
+    say = inquiry.say
+    stake = say("aside", text=say("amount", part=figure(total), column=ours.measure)) if ours.measure and total else ""
+    return {"table": ours.name, "other": theirs.name, "count": count, "stake": stake, "shown": say.listed(keys)}
 
 
 def _sides(inquiry: Inquiry, select: Node, ctes: list[Node], join: Node) -> list[_Side]:

@@ -8,20 +8,21 @@ from typing import Any
 import duckdb
 
 from toolrig.tools.builtin.data.cautions.inquiry import Inquiry
-from toolrig.tools.builtin.data.columns import count_of, identifier
-from toolrig.tools.builtin.data.view import HIDDEN, View, other_tables
+from toolrig.tools.builtin.data.columns import identifier
+from toolrig.tools.builtin.data.view import HIDDEN, View
 
 _FEW = 5000
 
 
 def from_reading(inquiry: Inquiry, view: View) -> Iterator[str]:
     statement = inquiry.statement
-    for name, table in view.tables.items():
-        if table.tables:
-            yield other_tables(name, table)
-        for column, sentence in table.cautions:
-            if not column or column.lower() in statement.names or (statement.has_star and not statement.aggregates):
-                yield sentence.replace("{table}", name, 1)
+    for column, text in view.cautions(inquiry.say):
+        if not column or column.lower() in statement.names or (statement.has_star and not statement.aggregates):
+            yield text
+
+
+def other_tables(inquiry: Inquiry, view: View) -> Iterator[str]:
+    return view.other_tables(inquiry.say)
 
 
 def duplicates(inquiry: Inquiry, view: View) -> Iterator[str]:
@@ -50,10 +51,7 @@ def duplicates(inquiry: Inquiry, view: View) -> Iterator[str]:
     if inquiry.changes(view, f"FROM t WHERE NOT {suspects} UNION ALL {once}"):
         count, stake = inquiry.stake(view, f"FROM t WHERE {suspects} EXCEPT ALL {once}")
         star = f"* EXCLUDE ({identifier(view.file_column)})" if view.file_column and dated else "*"
-        yield (
-            f"{view.name} has {count_of(count, 'duplicate row')}, identical to an earlier row in every column"
-            f"{stake}. To count each once, query (SELECT DISTINCT {star} FROM '{view.name}')."
-        )
+        yield inquiry.say("duplicates", table=view.name, count=count, stake=stake, star=star)
 
 
 def _repeats(inquiry: Inquiry, sql: str) -> list[Any]:
@@ -72,7 +70,4 @@ def hidden(inquiry: Inquiry, view: View) -> Iterator[str]:
         visible = view.sql(visible=True)
         if inquiry.changes(view, f"FROM ({visible})"):
             count, stake = inquiry.stake(view, f"FROM t EXCEPT ALL FROM ({visible})")
-            yield (
-                f"{view.name} has {count_of(count, 'hidden row')}{stake}. Such rows count. "
-                f"To leave them out, add WHERE NOT {HIDDEN}."
-            )
+            yield inquiry.say("hidden", table=view.name, count=count, stake=stake, flag=HIDDEN)

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from toolrig.tools.builtin.data.cautions.inquiry import Inquiry
-from toolrig.tools.builtin.data.columns import count_of, identifier
+from toolrig.tools.builtin.data.columns import identifier
 from toolrig.tools.builtin.data.statement import Node, column_of, columns_in, is_aggregate, text_of, walk
 from toolrig.tools.builtin.data.view import View
 
@@ -30,10 +30,7 @@ def last_day(inquiry: Inquiry, view: View) -> Iterator[str]:
             late = f"{cell} > DATE '{day}' AND {cell} < DATE '{day}' + 1"
             count, stake = inquiry.stake(view, f"FROM t WHERE {late}")
             if count and inquiry.changes(view, f"SELECT * REPLACE (if({late}, DATE '{day}', {cell}) AS {cell}) FROM t"):
-                yield (
-                    f"In {view.name}, {cell} has times of day, so the filter stopped at the start of {day} and left "
-                    f"out {count_of(count, 'row')} of that day{stake}. To include the whole day, compare {cell}::DATE."
-                )
+                yield inquiry.say("last_day", table=view.name, column=cell, day=day, count=count, stake=stake)
 
 
 def incomplete_periods(inquiry: Inquiry, view: View) -> Iterator[str]:
@@ -69,11 +66,8 @@ def incomplete_periods(inquiry: Inquiry, view: View) -> Iterator[str]:
             if inquiry.changes(view, f"FROM t WHERE ({cell}::DATE BETWEEN '{start}' AND '{stop}') IS NOT TRUE"):
                 inquiry.incomplete += [label for label, *days in periods if days == [start, stop]]
                 whole = f"{cell} >= '{stop + timedelta(1)}'" if edge == "first" else f"{cell} < '{start}'"
-                yield (
-                    f"In {view.name}, the {edge} period, {start} to {stop}, is incomplete: the data "
-                    f"{'starts' if edge == 'first' else 'ends'} on {end}, and misses {missing} of its {length} days. "
-                    f"Its figure is not comparable with the others. For whole periods only, add WHERE {whole}."
-                )
+                facts = {"start": start, "stop": stop, "end": end, "missing": missing, "length": length}
+                yield inquiry.say(f"{edge}_period", table=view.name, sql=whole, **facts)
 
 
 def _hole(inquiry: Inquiry, view: View, column: str, labels: list[str], first: date, last: date) -> Iterator[str]:
@@ -81,10 +75,7 @@ def _hole(inquiry: Inquiry, view: View, column: str, labels: list[str], first: d
     periods = [each for label in labels for day in (first, last) for each in _period(inquiry, view, column, label, day)]
     within = " OR ".join(f"{identifier(column)}::DATE BETWEEN '{start}' AND '{stop}'" for _, start, stop in periods)
     if periods and inquiry.changes(view, f"FROM t WHERE ({within}) IS NOT TRUE"):
-        yield (
-            f"{view.name} has no rows for the {(last - first).days + 1} days from {first} to {last}. If they are "
-            "missing, and not a closure, the figure for their period is too low: compare averages per day instead."
-        )
+        yield inquiry.say("gap", table=view.name, days=(last - first).days + 1, first=first, last=last)
 
 
 def _labels(node: Any, column: str) -> Iterator[Node]:

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from toolrig.prompts import prompt
+from toolrig.tools.builtin.shared.parameters import Text
 from toolrig.tools.builtin.shared.workspace import Workspace
 from toolrig.tools.definition.context import CallContext
 from toolrig.tools.definition.tool import Tool, tool
@@ -21,16 +22,9 @@ def report_tool(shared: Workspace) -> Tool:
         call: CallContext,
         title: str = "",
         charts: list[str] | None = None,
-        filename: str = "report.html",
+        filename: Text = "report.html",
     ) -> dict[str, str]:
-        """Save Markdown as HTML or Word. Use it when asked for a report.
-
-        Args:
-            markdown: Place charts as ![caption](path).
-            title: The heading.
-            charts: PNGs to append.
-            filename: Or .docx.
-        """
+        """Use to save `markdown` with a `title` as a .html or .docx `filename`. Add `charts` or ![caption](path)."""
         from toolrig.tools.builtin.data.report.document import compose
 
         if filename.lower().endswith(_OTHER_FORMATS):
