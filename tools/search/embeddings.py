@@ -1,53 +1,65 @@
-"""The `search` extra's embedding model: an ONNX file from Hugging Face or a folder, with vectors cached on disk."""
+"""From an `embeddings=` option to a model: the `search` extra's own two, another from Hugging Face, or a folder."""
 
-import hashlib
 import logging
-import sqlite3
 import threading
-from contextlib import closing
+from collections.abc import Collection
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from toolrig.tools.environment import extra, setting
 from toolrig.tools.errors import ConfigError, MissingExtraError
+from toolrig.tools.search.encoders import BertEncoder, OnnxEncoder
 from toolrig.tools.util.concurrency import start_thread
 from toolrig.tools.util.forks import PerProcess
 
-DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
-MAX_TOKENS = 256
+ENGLISH = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SAFETENSORS = "model.safetensors"
+WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx", SAFETENSORS)
 CONTACT_SECONDS = 4
-DOWNLOAD_SECONDS = 30
 
 logger = logging.getLogger("toolrig")
-_loading = PerProcess(threading.Lock)
+_locks = PerProcess(dict[str, "threading.RLock"])
 
 
-def choose_model(embeddings: Embeddings | str | bool | None) -> Embeddings | None:
-    """The model that an `embeddings=` option stands for, or None for lexical search. Each loads once a process."""
-    if isinstance(embeddings, Embeddings):
-        return embeddings
-    if not isinstance(embeddings, str | Path | bool | None):
+def chosen_model(embeddings: Embeddings | str | bool | None) -> Embeddings | bool | None:
+    """The model that an option names. Otherwise False (none), True (the defaults) or None (those, if possible)."""
+    if not isinstance(embeddings, Embeddings | str | Path | bool | None):
         raise ConfigError(f"embeddings must be a model's name, a folder, False or LangChain Embeddings: {embeddings!r}")
     source = setting("TOOLRIG_EMBEDDINGS") if embeddings is None else embeddings
-    if source is False or str(source).lower() == "off":
-        return None
-    with _loading.get():
-        return _default_model() if source is None else _load(DEFAULT_MODEL if source is True else str(source))
+    if isinstance(source, str | Path):
+        word = str(source).lower()
+        return word == "wait" if word in ("off", "wait") else load(str(source))
+    return source
+
+
+def load(source: str) -> Embeddings:
+    """Each model loads once a process."""
+    with _lock(source):
+        return _load(source)
+
+
+def load_if_possible(source: str) -> Embeddings | None:
+    """A model that cannot be had is tried, and reported, once a process."""
+    with _lock(source):
+        return _load_if_possible(source)
+
+
+def _lock(source: str) -> "threading.RLock":
+    return _locks.get().setdefault(source, threading.RLock())
 
 
 @cache
-def _default_model() -> Embeddings | None:
+def _load_if_possible(source: str) -> Embeddings | None:
     try:
-        return start_thread(lambda: _load(DEFAULT_MODEL)).result(DOWNLOAD_SECONDS)
+        return load(source)
     except MissingExtraError:
         return None
-    except (ConfigError, TimeoutError) as error:
-        reason = str(error) or f"{DEFAULT_MODEL} is still downloading, and the next start will use it."
-        logger.warning("Tool search matches words only. %s TOOLRIG_EMBEDDINGS=off skips the model.", reason)
+    except ConfigError as error:
+        logger.warning("Tool search matches words only. %s TOOLRIG_EMBEDDINGS=off skips the model.", error)
         return None
 
 
@@ -56,33 +68,38 @@ def _load(source: str) -> Embeddings:
     folder = Path(source).expanduser()
     try:
         if folder.is_dir():
-            weights = _weights([name for name in WEIGHTS if (folder / name).is_file()])
-            return OnnxEmbeddings(folder / weights, folder / "tokenizer.json")
-        return OnnxEmbeddings(*_download(source))
+            files = _needed(source, [name for name in WEIGHTS if (folder / name).is_file()])
+            weights, tokenizer, *_ = (folder / name for name in files)
+        else:
+            weights, tokenizer, *_ = _download(source)
+        return (BertEncoder if weights.name == SAFETENSORS else OnnxEncoder)(weights, tokenizer)
     except MissingExtraError:
         raise
     except Exception as error:  # onnxruntime's and the hub's errors share no narrower base
         raise ConfigError(f"The embedding model {source} cannot be loaded: {error}") from error
 
 
-def _weights(files: list[str]) -> str:
-    for name in WEIGHTS:
+def _needed(source: str, files: Collection[str]) -> list[str]:
+    """The weights, the tokenizer, and whatever else goes with those weights."""
+    choices = (SAFETENSORS,) if source == MULTILINGUAL else WEIGHTS  # the file that its figures were measured with
+    for name in choices:
         if name in files:
-            return name
-    raise FileNotFoundError(f"it has none of {', '.join(WEIGHTS)}. Pass other kinds of model as LangChain Embeddings.")
+            return [name, "tokenizer.json", *["config.json"] * (name == SAFETENSORS)]
+    raise FileNotFoundError(f"it has none of {', '.join(choices)}. Pass other kinds of model as LangChain Embeddings.")
 
 
-def _download(repo: str) -> tuple[Path, Path]:
+def _download(repo: str) -> list[Path]:
     with extra("search"):
         import huggingface_hub as hub
 
         # Many programs have the hub's client without the rest, and should download nothing.
         import onnxruntime  # noqa: F401
+        import safetensors  # noqa: F401
 
-    cached = {name: hub.try_to_load_from_cache(repo, name) for name in (*WEIGHTS, "tokenizer.json")}
+    cached = {name: hub.try_to_load_from_cache(repo, name) for name in (*WEIGHTS, "tokenizer.json", "config.json")}
     found = {name: Path(path) for name, path in cached.items() if isinstance(path, str)}
-    if "tokenizer.json" in found and len(found) > 1:
-        return found[_weights(list(found))], found["tokenizer.json"]
+    with suppress(FileNotFoundError, KeyError):
+        return [found[name] for name in _needed(repo, found)]
     try:
         # A download retries for minutes where the hub is blocked, so one short request goes first.
         files = start_thread(lambda: hub.model_info(repo).siblings).result(CONTACT_SECONDS)
@@ -91,55 +108,7 @@ def _download(repo: str) -> tuple[Path, Path]:
             f"it is not a folder, and the hub did not list it ({str(error).strip() or 'no answer'}). "
             "Where Hugging Face is blocked, set HF_ENDPOINT to a mirror."
         ) from error
-    weights = _weights([file.rfilename for file in files or ()])
-    return Path(hub.hf_hub_download(repo, weights)), Path(hub.hf_hub_download(repo, "tokenizer.json"))
-
-
-class OnnxEmbeddings(Embeddings):
-    """A sentence encoder whose vector is the mean of its tokens' vectors."""
-
-    def __init__(self, weights: Path, tokenizer: Path) -> None:
-        with extra("search"):
-            import onnxruntime
-            from tokenizers import Tokenizer, Truncation
-
-        options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # A session has threads of its own.
-        self._session = PerProcess(lambda: onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"]))
-        self._inputs = [given.name for given in self._session.get().get_inputs()]
-        editable = Tokenizer.from_file(tokenizer)
-        editable.padding, editable.truncation = None, Truncation(MAX_TOKENS)
-        self._tokenizer = editable.compile()
-        self._version = repr([(path.resolve(), path.stat().st_mtime_ns) for path in (weights, tokenizer)])
-
-    def embed_query(self, text: str) -> list[float]:
-        # One text at a time: a quantised model scales by the batch, so a vector would depend on its neighbours.
-        ids = np.array([self._tokenizer.encode(text).ids], np.int64)
-        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        states = self._session.get().run(None, {name: inputs[name] for name in self._inputs})[0]
-        vector: list[float] = states.reshape(-1, states.shape[-1]).mean(axis=0).tolist()
-        return vector
-
-    def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        from huggingface_hub import cached_assets_path
-
-        try:
-            with closing(sqlite3.connect(cached_assets_path("toolrig") / "vectors.db", isolation_level=None)) as disk:
-                disk.execute("PRAGMA journal_mode = WAL")
-                disk.execute("PRAGMA synchronous = NORMAL")
-                disk.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
-                return [self._embed_once(text, disk) for text in texts]
-        except (OSError, sqlite3.Error) as error:
-            logger.warning("Tools' vectors cannot be cached on disk: %s", error)
-            return [self.embed_query(text) for text in texts]
-
-    def _embed_once(self, text: str, disk: sqlite3.Connection) -> list[float]:
-        key = hashlib.sha256((self._version + text).encode()).digest()
-        vector: list[float]
-        if row := disk.execute("SELECT vector FROM vectors WHERE key = ?", [key]).fetchone():
-            vector = np.frombuffer(row[0], np.float32).tolist()
-        else:
-            vector = self.embed_query(text)
-            disk.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?)", [key, np.array(vector, np.float32).tobytes()])
-        return vector
+    names = _needed(repo, [file.rfilename for file in files or ()])
+    size = sum(hub.hf_hub_download(repo, name, dry_run=True).file_size or 0 for name in names)
+    logger.warning("Downloading %s, %.0f MB, for tool search. This happens once.", repo, size / 1e6)
+    return [Path(hub.hf_hub_download(repo, name)) for name in names]

@@ -8,17 +8,14 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 
-from toolrig.tools.search.embeddings import choose_model
-from toolrig.tools.search.lexical import CJK, LexicalIndex, Scores, spaced
-from toolrig.tools.search.semantic import SemanticIndex
+from toolrig.tools.search.lexical import CJK, LexicalIndex, Scores
+from toolrig.tools.search.meaning import Meanings
 
 if TYPE_CHECKING:
     from toolrig.tools.definition.tool import Tool
 
 # What a point of BM25 is worth in cosine. BM25 is not rescaled per query, so a weak best match stays weak.
 LEXICAL_WEIGHT = 0.04
-# Hosted models refuse long inputs, and small ones read no further.
-MAX_EMBEDDED_CHARACTERS = 2000
 
 logger = logging.getLogger("toolrig")
 
@@ -28,8 +25,8 @@ class ToolIndex:
 
     Args:
         tools: The catalogue.
-        embeddings: None for the setting TOOLRIG_EMBEDDINGS, or else the default model if it can be had. False for
-            words only. Otherwise a Hugging Face repository, a folder or any LangChain `Embeddings`.
+        embeddings: None for the setting TOOLRIG_EMBEDDINGS, or else the default models if they can be had. False
+            for words only. Otherwise a Hugging Face repository, a folder or any LangChain `Embeddings`.
     """
 
     def __init__(self, tools: "Sequence[Tool]", embeddings: Embeddings | str | bool | None = None) -> None:
@@ -37,9 +34,7 @@ class ToolIndex:
         named = [(tool.name, " ".join([tool.description, *_schema_text(tool.parameters)])) for tool in tools]
         self._lexical = LexicalIndex([f"{name} {name} {body}" for name, body in named])
         self._chinese = {position for position, tool in enumerate(tools) if CJK.search(tool.name + tool.description)}
-        model = choose_model(embeddings) if tools else None
-        texts = [f"{spaced(name)}: {body}"[:MAX_EMBEDDED_CHARACTERS] for name, body in named]
-        self._semantic = None if model is None else SemanticIndex(model, texts)
+        self._meanings = Meanings(named, embeddings if tools else False)
 
     def rank(self, query: str, limit: int, among: Sequence[int] | None = None) -> list[int]:
         """Positions of up to `limit` tools, best first. With no model, a tool that shares no word is left out."""
@@ -50,12 +45,12 @@ class ToolIndex:
             words[self._positions[query]] = np.inf
         allowed = np.arange(len(words)) if among is None else np.asarray(among, np.intp)
         by_words = _best(words, allowed[words[allowed] > 0], limit)
-        if self._semantic is None:
+        if not (semantic := self._meanings.index_for(query)):
             return by_words
         try:
-            meaning = self._semantic.scores(query[:MAX_EMBEDDED_CHARACTERS])
+            meaning = semantic.scores(query)
             chinese = by_words if CJK.search(query) else [tool for tool in by_words if tool in self._chinese]
-            misread = set(chinese) if chinese and not self._semantic.reads_chinese() else set()
+            misread = set(chinese) if chinese and not semantic.reads_chinese() else set()
         except Exception as error:  # any provider's: an outage should cost a worse ranking, not the run
             logger.warning("This search matches words only, as the embedding model failed: %r", error)
             return by_words

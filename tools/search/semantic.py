@@ -2,13 +2,16 @@
 
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from toolrig.tools.search.lexical import Scores
 from toolrig.tools.util.forks import PerProcess
+
+# Hosted models refuse long inputs, and small ones read no further.
+MAX_CHARACTERS = 2000
 
 # The two halves of a pair mean the same and share no character, so only a model that reads Chinese can match them.
 _PARAPHRASES = {
@@ -21,28 +24,34 @@ _PARAPHRASES = {
 }
 
 # Keyed by id, because most embedding models are pydantic objects and cannot be hashed.
-_known: dict[int, dict[str, Scores]] = {}
+_known: dict[int, tuple[dict[str, Scores], PerProcess[threading.Lock]]] = {}
 
 
 class SemanticIndex:
-    """Scores fixed texts against queries. A text is embedded when first needed, and once while its model lives."""
+    """Scores fixed items against queries. A text is embedded when first needed, and once while its model lives.
 
-    def __init__(self, model: Embeddings, texts: Sequence[str]) -> None:
-        self._model, self._texts = model, texts
+    Args:
+        model: Embeds texts and queries.
+        parts: Lists with one text for each item, by the weight that each has in the item's vector.
+    """
+
+    def __init__(self, model: Embeddings, parts: Mapping[float, Sequence[str]]) -> None:
+        self._model, self._parts = model, parts
         self._matrix: Scores | None = None
-        self._lock = PerProcess(threading.Lock)
         if id(model) not in _known:
             weakref.finalize(model, _known.pop, id(model), None)
-        self._vectors = _known.setdefault(id(model), {})
+        self._vectors, self._lock = _known.setdefault(id(model), ({}, PerProcess(threading.Lock)))
+
+    def prepare(self) -> Scores:
+        if self._matrix is None:
+            vectors = _unit(np.sum([weight * self._embed(texts) for weight, texts in self._parts.items()], axis=0))
+            # What all the texts share says nothing about which one is wanted.
+            self._matrix = _unit(vectors - vectors.mean(axis=0))
+        return self._matrix
 
     def scores(self, query: str) -> Scores:
-        """One score for each text, in order, from -1 to 1."""
-        with self._lock.get():
-            if self._matrix is None:
-                vectors = self._embed(self._texts)
-                # What all the texts share says nothing about which one is wanted.
-                self._matrix = _unit(vectors - vectors.mean(axis=0))
-        return self._matrix @ _unit(np.array(self._model.embed_query(query), np.float32))
+        """One score for each item, in order, from -1 to 1."""
+        return self.prepare() @ _unit(np.array(self._model.embed_query(query[:MAX_CHARACTERS]), np.float32))
 
     def reads_chinese(self) -> bool:
         """A model's name and vocabulary do not tell, so it is tried on paraphrases."""
@@ -51,8 +60,12 @@ class SemanticIndex:
         return bool(matched.sum() >= len(left) - 1)
 
     def _embed(self, texts: Sequence[str]) -> Scores:
-        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
-            self._vectors.update(zip(new, _unit(np.array(self._model.embed_documents(new), np.float32)), strict=True))
+        texts = [text[:MAX_CHARACTERS] for text in texts]
+        if not all(text in self._vectors for text in texts):
+            with self._lock.get():
+                if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+                    vectors = _unit(np.array(self._model.embed_documents(new), np.float32))
+                    self._vectors.update(zip(new, vectors, strict=True))
         return np.array([self._vectors[text] for text in texts])
 
 
