@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
 
 from langchain_core.messages import SystemMessage
+from langgraph.store.base import BaseStore
 from typing_extensions import TypeForm, TypeVar
 
 from toolrig.delegation import as_tool
@@ -34,8 +35,9 @@ from toolrig.tools.pipeline.decide import may_decide
 from toolrig.tools.pipeline.scope.hooks import OF_THE_RUN, Hooks, Naming
 from toolrig.tools.registry import Registry
 from toolrig.tools.store import Store
+from toolrig.tools.store.stops import stop_runs
 from toolrig.tools.store.threads import Thread
-from toolrig.tools.util.concurrency import iterate_sync, run_sync
+from toolrig.tools.util.concurrency import in_thread, iterate_sync, run_sync
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -53,6 +55,7 @@ class Agent(Generic[Default]):
         tools: Toolrig tools, LangChain tools, plain functions, or lists of them such as toolkits.
         model_settings: Fields of each request to `model`, such as `temperature`, `thinking` and `extra_body`.
         store: A SQLite path, ":memory:" or a PostgreSQL URL. By default `.toolrig/runs.db`.
+        memory: A LangGraph `BaseStore` that tools get as `ToolRuntime.store`, for what is to outlast a thread.
         system_prompt: Replaces the first line of the default. The rules on language, dates and outside text stay.
             It is text, a `SystemMessage`, or a function that names what it wants of `user`, `context` and `thread`.
         policies: Tool options by name pattern, such as `{"get_*": {"read_only": True}}`.
@@ -78,6 +81,7 @@ class Agent(Generic[Default]):
         *,
         model_settings: Mapping[str, Any] | None = None,
         store: str | os.PathLike[str] | Store | None = None,
+        memory: BaseStore | None = None,
         system_prompt: str | SystemMessage | Callable[..., Any] | None = None,
         policies: Policies | None = None,
         approve: Callable[[Pending], Any] | None = None,
@@ -103,7 +107,7 @@ class Agent(Generic[Default]):
     ) -> None:
         check_kinds(system_prompt=system_prompt, policies=policies, approve=approve, prices=prices, plans=plans)
         check_kinds(tool_choice=tool_choice, parallel_tool_calls=parallel_tool_calls, fallbacks=fallbacks)
-        check_kinds(hooks=hooks, state_schema=state_schema)
+        check_kinds(hooks=hooks, state_schema=state_schema, memory=memory)
         settings = load_settings(
             timezone=timezone,
             approval_timeout=approval_timeout,
@@ -154,7 +158,7 @@ class Agent(Generic[Default]):
             model_timeout=settings.model_timeout,
         )
         self.config.outputs.learn(output)
-        self.graph = build_graph(self.config, checkpointer_for(self.store))
+        self.graph = build_graph(self.config, checkpointer_for(self.store), memory)
         self._driver = Driver(self.graph)
 
     @overload
@@ -286,6 +290,22 @@ class Agent(Generic[Default]):
         self.config.outputs.learn(output)
         return await self.store.run(read_run, self.graph.checkpointer, self.store, thread, user, self.config.outputs)
 
+    def cancel(self, thread: str, *, user: User | None = None) -> bool:
+        """Stop the thread's run, whichever process runs it. False if it was not running.
+
+        The run ends as "stopped" with the reason "cancelled", and `resume` or a new message goes on from there.
+        The model's reply, reads and sub-agents stop at once. A write that has started finishes, and is recorded.
+        """
+        check_kinds(user=user)
+        threads = self.store.family(thread)
+        for one in threads:
+            one.check_open_to(id_of(user))
+        return stop_runs(self.store.threads, threads)
+
+    async def acancel(self, thread: str, *, user: User | None = None) -> bool:
+        """`cancel`, without blocking the caller's event loop."""
+        return await in_thread(self.cancel, thread, user=user)
+
     def as_tool(self, name: str, description: str, **options: Unpack[Options]) -> Tool:
         """This agent as a tool for another, with the one parameter `task`.
 
@@ -317,3 +337,15 @@ class Agent(Generic[Default]):
         record = find_thread(self.store, thread)
         record.check_open_to(id_of(user))
         self.store.delete_thread(record, id_of(user))
+
+    def prune(self, older_than: timedelta | float, *, user: User | None = None) -> list[str]:
+        """Delete, as `delete_thread` does, each thread that has been idle for this long, and return their names.
+
+        A thread that runs, or in which a call waits, is kept however old it is.
+
+        Args:
+            older_than: A timedelta, or seconds.
+            user: Only this user's threads. By default it is everybody's, since this is for a scheduled job.
+        """
+        check_kinds(user=user)
+        return self.store.prune(older_than, id_of(user))

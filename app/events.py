@@ -34,6 +34,8 @@ else:  # a class, for `isinstance` and `help`
 def listener_for(tell: Callable[[Progress], None]) -> Listener:
     return Listener(
         on_text=lambda text: tell(TextEvent("text", text)),
+        on_reasoning=lambda text: tell(TextEvent("reasoning", text)),
+        on_progress=lambda call, text: tell(CallEvent("progress", call, text)),
         on_retry=lambda why: tell(TextEvent("retry", why)),
         on_start=lambda call: tell(CallEvent("call_start", copy.copy(call))),
         on_end=lambda call: tell(CallEvent("call_end", call)),

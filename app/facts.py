@@ -57,7 +57,9 @@ class AnyEvent(Generic[Answer]):
     """One thing that happened in a run. For a type checker, comparing its `type` narrows it.
 
     - "text": `text` is the next piece of the model's reply.
+    - "reasoning": `text` is the next piece of what the model thinks first, where its provider shows that.
     - "retry": the reply failed, for the reason in `text`. Discard what it had streamed.
+    - "progress": the tool in `call` says in `text` how far it has got.
     - "call_start", "call_end": the tool in `call` has started, or the call has its result.
     - "end": the last event, with the `run`.
     """
@@ -65,9 +67,9 @@ class AnyEvent(Generic[Answer]):
 
 @dataclass(frozen=True)
 class TextEvent(AnyEvent[Any]):
-    """With "text", the next piece of the model's reply. With "retry", why the reply failed: discard its text."""
+    """The next piece of the model's reply or of its reasoning. With "retry", why the reply failed: discard both."""
 
-    type: Literal["text", "retry"]
+    type: Literal["text", "reasoning", "retry"]
     text: str
     call: None = None
     run: None = None
@@ -79,16 +81,16 @@ class TextEvent(AnyEvent[Any]):
 
 @dataclass(frozen=True)
 class CallEvent(AnyEvent[Any]):
-    """A tool has started, or its call has a result. A call that was refused has no "call_start"."""
+    """A tool has started, says how far it has got, or has a result. A call that was refused has no "call_start"."""
 
-    type: Literal["call_start", "call_end"]
+    type: Literal["call_start", "progress", "call_end"]
     call: Result
     text: str = ""
     run: None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The event as JSON values."""
-        return {"type": self.type, "call": self.call.to_dict()}
+        return {"type": self.type, "call": self.call.to_dict(), **({"text": self.text} if self.text else {})}
 
 
 Progress = TextEvent | CallEvent

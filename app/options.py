@@ -7,6 +7,7 @@ from uuid import UUID
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
+from langgraph.store.base import BaseStore
 
 from toolrig.graph.models.base import TOOL_MODES
 from toolrig.graph.session.config import AgentConfig
@@ -34,6 +35,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "prices": (Mapping, 'prices by model name, such as {"my-model": (0.5, 1.5)}'),
     "hooks": (list | tuple, "a list of objects"),
     "state_schema": (type, "a class, such as a TypedDict"),
+    "memory": (BaseStore, "a LangGraph BaseStore, such as InMemoryStore()"),
     "fallbacks": (list | tuple, "a list of models"),
     **dict.fromkeys(("parallel_tool_calls", "plans"), (bool, "True or False")),
 }

@@ -3,20 +3,22 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
 from toolrig.facts import Answer, RunFacts
 from toolrig.graph.checkpoint import stored_state
+from toolrig.graph.exchange.replies import calls_of
 from toolrig.graph.session.output import FINAL_ANSWER, Outputs
 from toolrig.graph.session.usage import Usage
-from toolrig.graph.state import Paused, is_answer, paused_reply
+from toolrig.graph.state import Paused, is_answer, open_reply, paused_reply
 from toolrig.tools.calls import Result, Slot, is_from_user, meta, results_in, turn_start
 from toolrig.tools.decisions import Pending
 from toolrig.tools.definition.context import User
 from toolrig.tools.errors import ThreadNotFoundError
 from toolrig.tools.store import Store
+from toolrig.tools.store.started import started_writes
 from toolrig.tools.store.threads import Thread
 from toolrig.tools.threads.session import check_access
 
@@ -27,9 +29,10 @@ class Run(RunFacts[Answer]):
 
     Attributes:
         reason: Why a run is "stopped": "max_steps", "max_tokens", "max_cost", "length", "content_filter",
-            "no_answer", "model_error", "interrupted" or "crash".
+            "no_answer", "model_error", "cancelled", "interrupted" or "crash".
         answer: The final text, or a value of the type given as `output`. None until the run is done.
-        calls: The calls that have a result, in order. A plan's steps are in its `steps`.
+        calls: The calls that have a result, in order. A plan's steps are in its `steps`. A write that is under way is
+            among them as `running`, and one that was interrupted with an error that says so.
         pending: The thread's open questions. A run that is done has those of calls that were deferred.
         messages: The whole thread.
         unsupported: In a run about data, the answer's figures that neither a result nor the user backs.
@@ -79,14 +82,32 @@ def stored_view(
     outputs: Outputs,
     message_id: str | None = None,
 ) -> Run[Any]:
-    """Like `view`, with what only the store has: whole results, and the finished steps of calls that wait."""
+    """Like `view`, with what only the store has: whole results, finished steps, and writes that have started."""
     paused = paused_reply(state)
     if paused:
         steps = store.contents.steps(thread.name, paused["reply"])
         paused = {**paused, "finished": {**steps, **paused["finished"]}}
     run = view(thread, state["messages"], paused, pending, outputs, message_id)
+    if thread.status in ("running", "stopped") and run.status == thread.status:
+        run.calls = _with_writes(store, thread, run)
     vars(run)["_store"] = store
     return run
+
+
+def _with_writes(store: Store, thread: Thread, run: Run[Any]) -> list[Result]:
+    """The run's calls, and the writes that have started but whose results have not reached the thread's messages."""
+    told = {meta(one).get("late") for one in run.messages}
+    ids = {one["slot"]: one["id"] for one in thread.memo.get("deferred", ()) if one["slot"] not in told}
+    if (position := open_reply(run.messages)) is not None:
+        ids |= {call.slot: call.id for call in calls_of(cast(AIMessage, run.messages[position]), position)}
+    ended = {call.id for call in run.calls if not call.waiting}
+    writes = {}
+    for slot, write in started_writes(store, thread.name, ids).items() if ids else ():
+        top = Slot(slot).top
+        write.id = ids[top] + slot.removeprefix(top)
+        if not {write.id, ids[top]} & ended:
+            writes[write.id] = write
+    return [*(writes.pop(call.id, call) for call in run.calls), *writes.values()]
 
 
 def view(

@@ -93,6 +93,9 @@ class ScriptedModel(BaseChatModel):
 
 
 def _chunks(message: AIMessage) -> Iterator[AIMessageChunk]:
+    for block in message.content_blocks if message.additional_kwargs or isinstance(message.content, list) else ():
+        if block["type"] == "reasoning":
+            yield AIMessageChunk(content="", additional_kwargs={"reasoning_content": block.get("reasoning", "")})
     for line in message.text.splitlines(keepends=True):
         yield AIMessageChunk(content=line)
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
@@ -100,5 +103,6 @@ def _chunks(message: AIMessage) -> Iterator[AIMessageChunk]:
         text = json.dumps(one["args"]) if isinstance(one["args"], dict) else one["args"]
         delta = tool_call_chunk(name=one["name"], args=text, id=one["id"], index=index)
         yield AIMessageChunk(content="", tool_call_chunks=[delta])
-    fields = ("additional_kwargs", "response_metadata", "usage_metadata")
-    yield AIMessageChunk(content="", **{name: getattr(message, name) for name in fields})
+    rest = {name: one for name, one in message.additional_kwargs.items() if name != "reasoning_content"}
+    fields = {name: getattr(message, name) for name in ("response_metadata", "usage_metadata")}
+    yield AIMessageChunk(content="", additional_kwargs=rest, **fields)

@@ -1,14 +1,17 @@
 """The graph: START → agent ⇄ tools ⇄ approval, and agent → END."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.errors import EmptyInputError
-from langgraph.graph import START, StateGraph
+from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import Runtime
+from langgraph.store.base import BaseStore
 from langgraph.types import Command, StateSnapshot, StateUpdate
 
 from toolrig.graph.checkpoint.on_threads import usable
@@ -20,34 +23,60 @@ from toolrig.graph.nodes.tools import tools
 from toolrig.graph.session.config import AgentConfig
 from toolrig.graph.state import Input, Output, State, extended, new_id, with_ids
 from toolrig.tools.definition.context import User
-from toolrig.tools.errors import ThreadNotFoundError
+from toolrig.tools.errors import RunCancelledError, ThreadNotFoundError
 from toolrig.tools.pipeline.scope import ENCLOSING
 from toolrig.tools.pipeline.telemetry import span
 from toolrig.tools.threads.places import place_in_node, user_in, user_of_tool
 from toolrig.tools.threads.session import Place, check_access, hold
 from toolrig.tools.util.concurrency import iterate_sync, run_sync
-from toolrig.tools.util.internals import checkpointer_of, compiled_fields, is_inside_node, with_checkpointer
+from toolrig.tools.util.internals import (
+    checkpointer_of,
+    compiled_fields,
+    is_inside_node,
+    with_checkpointer,
+    with_runtime,
+)
 
 FROM_THE_TOP: Any = {"messages": []}  # the input with which a thread goes on if no node is next
 
 
-def build_graph(agent_config: AgentConfig, checkpointer: BaseCheckpointSaver[Any] | None) -> "Graph":
+def build_graph(
+    agent_config: AgentConfig, checkpointer: BaseCheckpointSaver[Any] | None, memory: BaseStore | None
+) -> "Graph":
     """With no checkpointer, the graph is for a server, which supplies its own."""
     state, given, returned = (extended(one, agent_config.state_schema) for one in (State, Input, Output))
     builder: Any = StateGraph(state, input_schema=given, output_schema=returned)
     for node in (agent, tools, approval):
-        builder.add_node(node, input_schema=state)
+        builder.add_node(_stoppable(node), input_schema=state)
     builder.add_edge(START, "agent")
     compiled = builder.compile(checkpointer, name="toolrig")
-    return Graph(**{**compiled_fields(compiled), "agent_config": agent_config, "served": checkpointer is None})
+    return Graph(**compiled_fields(compiled), agent_config=agent_config, served=checkpointer is None, memory=memory)
+
+
+def _stoppable(node: Callable[..., Awaitable[Command[Any]]]) -> Callable[..., Awaitable[Command[Any]]]:
+    """A cancelled run ends as one that has spent a budget does. But a graph around it must not go on."""
+
+    @functools.wraps(node)
+    async def run(state: State, config: RunnableConfig, runtime: Runtime[Any]) -> Command[Any]:
+        session = config["configurable"][KEY].session
+        try:
+            with session.stop:
+                return await node(state, config, runtime)
+        except RunCancelledError:
+            session.end("stopped", "cancelled")
+            if session.place.visit:
+                raise
+            return Command(goto=END, update={"stop_reason": "cancelled"})
+
+    return run
 
 
 class Graph(CompiledStateGraph[State, Any, Input, Output]):
     """The compiled graph. However it is used, it holds the thread, and keeps it from other users."""
 
-    def __init__(self, *, agent_config: AgentConfig, served: bool, **kwargs: Any) -> None:
+    def __init__(self, *, agent_config: AgentConfig, served: bool, memory: BaseStore | None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.agent_config, self.served = agent_config, served
+        self.agent_config, self.served, self.memory = agent_config, served, memory
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AsyncIterator[Any]:
         is_resume = isinstance(input, Command) and not input.update and not input.goto
@@ -89,6 +118,8 @@ class Graph(CompiledStateGraph[State, Any, Input, Output]):
                 stopped = await super().aget_state(config)
                 input = FROM_THE_TOP if stopped.values.get("messages") and not stopped.tasks else None
             config = {**config, "configurable": {**config["configurable"], KEY: invocation}}
+            if (memory := self._memory(invocation)) is not None:
+                config = with_runtime(config, store=memory)
             chunks: Any = super().astream(input, config, **kwargs)
             async with contextlib.aclosing(chunks):
                 async for chunk in chunks:
@@ -143,6 +174,11 @@ class Graph(CompiledStateGraph[State, Any, Input, Output]):
 
     def bulk_update_state(self, *args: Any, **kwargs: Any) -> RunnableConfig:
         return run_sync(self.abulk_update_state(*args, **kwargs))
+
+    def _memory(self, invocation: Invocation) -> BaseStore | None:
+        """The agent's own, or its caller's. With neither, tools get the store of the server or graph around it."""
+        caller = invocation.delegated_by
+        return getattr(caller.runtime, "store", None) if caller and self.memory is None else self.memory
 
     def _configurable(self, config: RunnableConfig) -> dict[str, Any]:
         return {**(self.config or {}).get("configurable", {}), **config.get("configurable", {})}

@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from toolrig.cli import doctor, evaluate, records, runs, tools
+from toolrig.cli import control, doctor, evaluate, records, runs, tools
 from toolrig.cli.commands import Command, Group, command
 
 app = typer.Typer(
@@ -19,8 +19,9 @@ app = typer.Typer(
 )
 
 for _panel, _commands in {
-    "Talk to the agent": [runs.demo, runs.run, runs.chat, runs.resume, doctor.doctor],
-    "See what happened": [records.threads, records.show, records.pending, records.audit, records.stats, records.delete],
+    "Talk to the agent": [runs.demo, runs.run, runs.chat, runs.resume, control.cancel, doctor.doctor],
+    "See what happened": [records.threads, records.show, records.pending, records.audit, records.stats],
+    "Clean up": [control.delete, control.prune],
     "Work on tools": [tools.tools, tools.call, tools.lint, evaluate.eval, tools.mcp],
 }.items():
     for _function in _commands:

@@ -37,7 +37,7 @@ def print_call(console: Console, call: "Result", words: Words, indent: str = "")
         print_trimmed(console, Padding(text(content, style), (0, 0, 0, len(indent) + 2), expand=False))
 
     sql = call.args.get("sql") if isinstance(call.args, dict) else None
-    mark = Text.assemble(indent, ("✓", "green") if call.ok else ("✗", "red"))
+    mark = Text.assemble(indent, ("✓", "green") if call.ok else ("…", "cyan") if call.running else ("✗", "red"))
     console.print(call_line(console, mark, call, call.duration if call.started else None, "sql"), soft_wrap=True)
     if sql:
         under(str(sql).strip(), "blue")

@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+import signal
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from toolrig.tools.decisions import Decision
 from toolrig.tools.definition.tool import Tool
 from toolrig.tools.errors import DecisionError, ThreadAccessError, ThreadNotFoundError
 from toolrig.tools.pipeline.decide import may_decide
+from toolrig.tools.pipeline.execution import wait_for_writes
 
 
 class Conversation:
@@ -122,12 +124,12 @@ class Conversation:
                 except DecisionError as error:
                     note(f"{without_schemas(str(error))}\n{self.words('not_recorded')}", "red")
                     run = self.current()
-            return run
+            return self._after_writes(run)
         except KeyboardInterrupt:
             self.interrupted = True
             err.line()
             with contextlib.suppress(ThreadNotFoundError, ThreadAccessError):
-                return self.current()
+                return self._after_writes(self.current())
             raise
         except ModelError as error:
             self.thread = error.thread or self.thread
@@ -135,6 +137,18 @@ class Conversation:
                 if self.current().calls:  # otherwise nothing is lost by sending the message again
                     self._hint(self.words("work_kept"))
             raise
+
+    def _after_writes(self, run: Run) -> Run:
+        """A run that was stopped, once the writes that it had started have ended."""
+        if not (writes := [call.tool for call in run.calls if call.running]):
+            return run
+        handler = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own would wait for them again at exit
+        try:
+            note(self.words("finishing", tools=", ".join(writes)), "yellow")
+            wait_for_writes()
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        return self.current()
 
     def _decisions(self, run: Run, left: set[str]) -> list[Decision]:
         """A call that gets no decision is added to `left`, and is not brought up again."""

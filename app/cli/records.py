@@ -1,4 +1,4 @@
-"""The commands that read the store: threads, show, pending, audit, stats and delete. They need no model."""
+"""The commands that read the store: threads, show, pending, audit and stats. They need no model."""
 
 from dataclasses import asdict
 from datetime import datetime
@@ -10,7 +10,7 @@ import typer
 from toolrig.cli.approvals import print_pending
 from toolrig.cli.calls import print_call
 from toolrig.cli.options import Options, ThreadArgument, ThreadOption, one_thread
-from toolrig.cli.terminal import Code, has_person, note, out, print_json, print_table, text, write
+from toolrig.cli.terminal import note, out, print_json, print_table, text, write
 from toolrig.formatting import brief, duration, money, plural, status_of, usage_facts, warnings
 from toolrig.texts import Words, words_for
 from toolrig.tools.definition.context import User
@@ -150,26 +150,6 @@ def stats(options: Options, name: ThreadArgument = None, thread: ThreadOption = 
     rows = [*(row(brief(tool), one) for tool, one in total.tools.items()), row(text("All", "bold"), total)]
     print_table(["Tool", ">Calls", ">Errors", ">p50", ">p95", ">Cost", "Errors by type"], rows)
     return write(f"\nModel cost: {money(total.model_cost)}\n" if total.model_cost else "")
-
-
-def delete(
-    options: Options,
-    name: ThreadArgument = None,
-    thread: ThreadOption = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even at a terminal.")] = False,
-) -> Code:
-    """Delete a thread's messages, results, ledger and audit lines."""
-    store = options.records()
-    record = find(options, store, one_thread(name, thread))
-    if options.user:
-        record.check_open_to(options.user)
-    if has_person() and not (yes or options.json) and not typer.confirm(f"Delete thread {record.name} for good?"):
-        return Code.ERROR
-    store.delete_thread(record, options.user)
-    note(f"Deleted thread {record.name}.", "")
-    if options.json:
-        print_json({"deleted": record.name})
-    return Code.DONE
 
 
 def find(options: Options, store: Store, name: str) -> Thread:

@@ -66,6 +66,12 @@ def table_of(call: "Result", text: str = "") -> Table | None:
     return Table(columns, rows, not gap, rest) if all(len(row) == len(columns) for row in rows) else None
 
 
+def last_words(stream: str, limit: int) -> str:
+    """The end of a text that is still growing, on one line."""
+    line = " ".join(stream[-limit * 4 :].split())
+    return line if len(line) <= limit else f"…{line[1 - limit :]}"
+
+
 def fields(args: Any) -> Iterator[tuple[str, str]]:
     """Arguments as JSON under the name "", and then SQL and other text with lines, each under its own name."""
     pairs = args.items() if isinstance(args, dict) else ()

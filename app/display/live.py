@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from toolrig.display.content import last_words
 from toolrig.facts import Progress
 from toolrig.formatting import brief
 from toolrig.texts import words_for
@@ -65,11 +67,19 @@ class _View:
         self._thread, self._words, self._board = thread, words_for(prompt), board
         self._calls: dict[str, Result] = {}
         self._pieces: list[str] = []
+        self._thoughts: deque[str] = deque(maxlen=_CHARACTERS // 4)
+        self._progress: dict[str, str] = {}
         self._retry = ""
         self.timer = asyncio.get_running_loop().call_later(_SECONDS, self._paint)
 
     def take(self, event: Progress) -> None:
-        if event.type == "text":
+        if event.type in ("text", "retry", "call_end"):
+            self._thoughts.clear()
+        if event.type == "reasoning":
+            self._thoughts.append(event.text)
+        elif event.type == "progress":
+            self._progress[event.call.id] = event.text
+        elif event.type == "text":
             self._pieces.append(event.text)
         elif event.type == "retry":
             self._pieces, self._retry = [], event.text
@@ -90,8 +100,13 @@ class _View:
         calls = [replace(one, duration=now - one.started) if one.waiting else one for one in latest]
         facts = [words("thread", thread=self._thread), words("calls", n=len(self._calls))]
         parts = [head("stopped" if stopped else "running", facts, words), Timeline(calls, words).html()]
+        for one in calls:
+            if one.waiting and one.id in self._progress:
+                parts.append(text("div", "dim", f"{one.tool}: {brief(self._progress[one.id])}"))
         if reply := "".join(self._pieces)[-_CHARACTERS:].strip():
             parts.append(prose(reply, []))
+        elif not stopped and (thought := last_words("".join(self._thoughts), 600)):
+            parts.append(text("div", "dim", f"{words('thinking')}: {thought}"))
         elif not stopped and not any(one.waiting for one in calls):
             doing = words("trying_again", why=brief(self._retry)) if self._retry else words("waiting_for_model")
             parts.append(text("div", "dim", doing))

@@ -155,8 +155,9 @@ async def _attempt(
         tool_choice = next((entry.alias for entry in tools if entry.name == tool_choice), "auto")
     parallel = turn.options.get("parallel_tool_calls")
     request = Request(history.messages, history.encoded, tools, tool_choice, parallel, batch.config)
-    show = TextFilter(scope.listener.on_text) if scope.listener.on_text and not is_checked else None
-    reply = Reply(new_id(), {entry.alias for entry in tools}, show)
+    think = None if is_checked else scope.listener.on_reasoning
+    show = TextFilter(scope.listener.on_text, think) if scope.listener.on_text and not is_checked else None
+    reply = Reply(new_id(), {entry.alias for entry in tools}, show, on_reasoning=think)
     exchange.steered_by = scope.mark.untrusted_by
     if batch.steered_by != exchange.steered_by:
         batch = replace(batch, steered_by=exchange.steered_by)

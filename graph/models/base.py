@@ -102,6 +102,7 @@ class Reply:
 
     Attributes:
         on_call: Told of each call, in order, as soon as no more of it is expected.
+        on_reasoning: Told of each piece of what the model thinks.
         reasoning: Fields such as `reasoning_content`, which the endpoint wants back.
         details: OpenRouter's `reasoning_details`, which hold signatures.
         tokens: Of input, cached or not, and of output, thinking included.
@@ -114,6 +115,7 @@ class Reply:
     tool_names: Collection[str] = ()
     on_text: Callable[[str], None] | None = None
     on_call: Callable[[RawCall], None] | None = None
+    on_reasoning: Callable[[str], None] | None = None
     pieces: list[str] = field(default_factory=list)
     calls: list[RawCall] = field(default_factory=list)
     reasoning: dict[str, list[str]] = field(default_factory=dict)

@@ -56,8 +56,18 @@ async def fill_observed(
         options={"stop": None},
         batch_size=1,
     )
-    pieces: asyncio.Queue[str | None] = asyncio.Queue()
-    show, filtered = reply.on_text, TextFilter(pieces.put_nowait)
+    pieces: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+
+    def put_thought(text: str) -> None:
+        pieces.put_nowait({"text": "", "additional_kwargs": {"reasoning_content": text}})
+
+    show, think = reply.on_text, reply.on_reasoning
+    filtered = TextFilter(lambda text: pieces.put_nowait({"text": text}), put_thought)
+
+    def on_reasoning(text: str) -> None:
+        put_thought(text)
+        if think:
+            think(text)
 
     def on_text(text: str) -> None:
         filtered(text)
@@ -70,10 +80,10 @@ async def fill_observed(
         )
 
     async def relay() -> None:
-        while (text := await pieces.get()) is not None:
-            await report(text)
+        while piece := await pieces.get():
+            await report(**piece)
 
-    reply.on_text = on_text
+    reply.on_text, reply.on_reasoning = on_text, on_reasoning
     relaying = asyncio.create_task(relay())
     try:
         await fill(request, reply)

@@ -187,6 +187,10 @@ def _cached(usage: Mapping[str, Any]) -> tuple[int, int]:
 
 
 def _take(part: AIMessage, reply: Reply) -> None:
+    if reply.on_reasoning and (part.additional_kwargs or isinstance(part.content, list)):
+        for block in part.content_blocks:
+            if block["type"] == "reasoning" and (thought := block.get("reasoning")):
+                reply.on_reasoning(thought)
     if text := part.text:
         reply.add_text(str(text))
     if isinstance(part, AIMessageChunk):

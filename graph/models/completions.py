@@ -32,7 +32,7 @@ from toolrig.graph.models.transports import Response, Transport, lines_of
 from toolrig.tools.calls import META
 from toolrig.tools.pipeline.catalogue import RegisteredTool
 from toolrig.tools.util.concurrency import in_thread
-from toolrig.tools.util.serialise import digest, to_json
+from toolrig.tools.util.serialise import digest, to_json, well_formed
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 
@@ -289,6 +289,8 @@ def _take_reasoning_and_calls(delta: dict[str, Any], reply: Reply, numbered: boo
             reply.reasoning.setdefault(name, []).append(delta[name])
     for detail in delta.get("reasoning_details") or ():
         _add_detail(reply.details, detail)
+    if reply.on_reasoning and (thought := _thought(delta)):
+        reply.on_reasoning(well_formed(thought))
     if delta.get("annotations"):  # citations of pages that the provider has fetched
         reply.outside = PROVIDERS_TOOL
     reply.extra = delta.get("extra_content") or reply.extra
@@ -302,6 +304,12 @@ def _take_reasoning_and_calls(delta: dict[str, Any], reply: Reply, numbered: boo
             arguments if isinstance(arguments, str) else "" if arguments is None else to_json(arguments),
             call.get("extra_content"),
         )
+
+
+def _thought(delta: dict[str, Any]) -> str:
+    """Some endpoints send the same text in several fields."""
+    details = (one.get("text") or one.get("summary") or "" for one in delta.get("reasoning_details") or ())
+    return next((text for text in map(delta.get, REASONING_FIELDS) if text and isinstance(text, str)), "".join(details))
 
 
 def _add_detail(details: list[dict[str, Any]], piece: dict[str, Any]) -> None:

@@ -129,10 +129,10 @@ def _from_pairs(text: str, schema: Schema) -> str:
 
 
 class TextFilter:
-    """Passes streamed text on, less its reasoning, and holds back whatever may turn out to be a call."""
+    """Passes streamed text on, its reasoning to `think`, and holds back whatever may turn out to be a call."""
 
-    def __init__(self, show: Callable[[str], None]) -> None:
-        self._show = show
+    def __init__(self, show: Callable[[str], None], think: Callable[[str], None] | None = None) -> None:
+        self._show, self._think = show, think
         self._held: list[str] = []
         self._shown: list[str] = []
         self._thinking = self._stopped = False
@@ -142,8 +142,12 @@ class TextFilter:
             return
         text, self._held = "".join([*self._held, piece]), []
         if self._thinking:
-            _, closed, rest = text.partition(_THOUGHT)
-            self._thinking, self._held = not closed, [] if closed else [text[-len(_THOUGHT) :]]
+            thought, closed, rest = text.partition(_THOUGHT)
+            self._thinking, at = not closed, thought.rfind("<")
+            if not closed and at >= 0 and _THOUGHT.startswith(thought[at:]):
+                thought, self._held = thought[:at], [thought[at:]]
+            if thought and self._think:
+                self._think(well_formed(thought))
             if rest:
                 self(rest)
             return
@@ -151,7 +155,7 @@ class TextFilter:
             text = text.lstrip()
             if text.startswith(_THINK):
                 self._thinking = True
-                self(text)
+                self(text.removeprefix(_THINK))
                 return
             if text.startswith(("{", "[{")):
                 self._stopped = True

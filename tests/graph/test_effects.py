@@ -25,6 +25,7 @@ from toolrig import (
 )
 from toolrig.testing import ScriptedModel, call
 from toolrig.tools.pipeline import limit
+from toolrig.tools.threads import session
 
 CONFIG = {"configurable": {"thread_id": "t"}}
 
@@ -143,7 +144,9 @@ def test_a_direct_call_in_a_thread_is_guarded_the_same_way(bank):
     assert registry.call("pay", {"order": "a"}, thread="t").ok
 
 
-async def test_a_cancelled_run_is_busy_then_resumable_and_repeats_nothing(bank):
+async def test_a_cancelled_run_is_busy_then_resumable_and_repeats_nothing(bank, monkeypatch):
+    monkeypatch.setattr(session, "LINGER_SECONDS", 0)
+    monkeypatch.setattr(session, "WRITE_SECONDS", 0)
     bank.behaviours = ["hang"]
     agent, other = bank.agent(pay(), "ok"), bank.agent(pay(), "Here.", "ok")
     running = asyncio.create_task(agent.arun("hi", thread="t"))

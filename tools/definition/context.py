@@ -47,6 +47,7 @@ class CallContext:
         unsupported: `unsupported(text)` lists the figures that nothing in a conversation about data backs. It blocks.
         own_file: `own_file(path)` has a file or folder removed when the thread is deleted. It blocks.
         lease: `await lease(on_end)` has `on_end` called soon after any process deletes the thread.
+        progress: `progress(text)` tells whoever watches the run how far the call has got. It never blocks.
         language: "en" or "zh", by what the user writes.
     """
 
@@ -60,6 +61,7 @@ class CallContext:
     unsupported: Callable[[str], list[str]] = field(repr=False)
     own_file: Callable[[Path], None] = field(repr=False)
     lease: Callable[[Callable[[], object]], Awaitable[Lease]] = field(repr=False)
+    progress: Callable[[Any], None] = field(repr=False, default=lambda text: None)
     binds: str = ""
     language: Language = "en"
 

@@ -56,7 +56,8 @@ async def call_hook(option: str, tool: _Defined, values: Arguments, **offered: A
             keywords[parameter.name] = value
         else:
             positional.append(value)
-    async with asyncio.timeout(max(tool.policy.timeout or 0, 30)):
+    seconds = None if option == "undo" else max(tool.policy.timeout or 0, 30)  # an undo is timed as a call of its own
+    async with asyncio.timeout(seconds):
         return await call_either(hook, *positional, **keywords)
 
 

@@ -2,8 +2,12 @@
 
 import asyncio
 import contextvars
+import math
+import threading
+import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from functools import partial
 
 from toolrig.tools.arguments.validation import Arguments
 from toolrig.tools.calls import Result
@@ -13,6 +17,14 @@ from toolrig.tools.pipeline.outcome import Outcome, awaited, called
 from toolrig.tools.util.concurrency import in_thread, post, start_thread
 
 _GRACE_SECONDS = 0.2
+_STAYING = "toolrig-write"
+
+
+class _Write(asyncio.Task[Outcome]):
+    """`asyncio.run` ends by stopping its loop, cancelling every task, and waiting for them. This one finishes."""
+
+    def cancel(self, msg: object = None) -> bool:
+        return self.get_loop().is_running() and super().cancel(msg)
 
 
 class Execution:
@@ -20,13 +32,47 @@ class Execution:
 
     Attributes:
         job: The latest attempt. After a timeout or a cancellation it may still be running.
-        timed_out: The latest attempt gave no outcome of its own.
+        timed_out: The latest attempt ran out of time.
+        is_awaited: The run still waits for the job.
+        must_finish: A cancellation does not reach the job, since half a write is worse than a whole one. A sub-agent
+            is stopped, and its own writes finish.
     """
 
     def __init__(self, entry: RegisteredTool, values: Arguments, context: contextvars.Context) -> None:
         self.entry, self.values, self.context = entry, values, context
         self.job: Future[Outcome] | asyncio.Future[Outcome] | None = None
         self.timed_out = False
+        self.is_awaited = True
+        self.must_finish = entry.is_write and not entry.sub_agent
+        self._stop: Callable[[], object] | None = None
+        self._deadline = math.inf
+
+    def see_out(self, record: Callable[[], None]) -> Future[None]:
+        """Have `record` called when the job ends, for which nobody waits any more."""
+        assert self.job
+        ended = threading.Event()
+        self.job.add_done_callback(lambda _: ended.set())
+
+        def record_when_ended() -> None:
+            ended.wait()
+            record()
+
+        recorded = start_thread(record_when_ended)
+        if self.must_finish and not self.timed_out:
+            threading.Thread(target=self._stay, args=[ended, recorded], name=_STAYING, daemon=False).start()
+        return recorded
+
+    def _stay(self, ended: threading.Event, recorded: Future[None]) -> None:
+        """Keep the process alive until the write is recorded, or has had its time."""
+        while not ended.wait(0.05):
+            if isinstance(self.job, asyncio.Future) and _has_ended(self.job.get_loop()):
+                ended.set()
+            elif time.monotonic() > self._deadline:
+                if self._stop:
+                    self._stop()
+                if not ended.wait(_GRACE_SECONDS):
+                    return
+        wait([recorded])
 
     async def run(self, result: Result, admit: Callable[[], Awaitable[None]]) -> Outcome:
         """Make attempts for as long as that is safe and may help. `admit` raises if there is no room for another."""
@@ -42,18 +88,17 @@ class Execution:
             again = policy.repeatable
             if self.timed_out:  # a read is not tried again, so that the timeout is all that its caller waits
                 again = policy.idempotent and self.job is not None and self.job.done()
-            wait = backoff(result.attempts, error.retry_after)
-            if not (again and error.retryable and result.attempts <= policy.retries and wait <= MAX_RETRY_WAIT):
+            pause = backoff(result.attempts, error.retry_after)
+            if not (again and error.retryable and result.attempts <= policy.retries and pause <= MAX_RETRY_WAIT):
                 return outcome
-            await asyncio.sleep(wait)
+            await asyncio.sleep(pause)
             try:
                 await admit()
             except ToolError:
                 return outcome
 
     async def _attempt(self) -> Outcome:
-        handler, policy = self.entry.handler, self.entry.policy
-        stop: Callable[[], object] | None = None
+        handler, policy, loop = self.entry.handler, self.entry.policy, asyncio.get_running_loop()
         if policy.isolate:
             from toolrig.tools.pipeline.isolation import Child
 
@@ -65,29 +110,40 @@ class Execution:
                 if isinstance(error, ToolError):
                     return Outcome(error=error)
                 raise
-            self.job, stop = start_thread(child.run), child.kill
+            self.job, self._stop = start_thread(child.run), child.kill
         elif handler.is_async:
-            self.job = asyncio.create_task(awaited(handler.function, self.values), context=self.context)
-            stop = self.job.cancel
+            start = _Write if self.must_finish else asyncio.create_task
+            self.job = start(awaited(handler.function, self.values), context=self.context)
+            self._stop = partial(post, loop, self.job.cancel)
         else:
-            loop = asyncio.get_running_loop()
             self.job = start_thread(lambda: self.context.copy().run(called, handler.function, self.values, loop))
-        finished = False
+        self._deadline, self.timed_out, self.is_awaited = time.monotonic() + (policy.timeout or math.inf), False, True
         try:
-            finished = await _wait(self.job, policy.timeout)
+            self.timed_out = not await _wait(self.job, policy.timeout)
         finally:
-            self.timed_out = not finished
-            if stop and not finished:
-                stop()
+            self.is_awaited = False
+            if self._stop and not self.job.done() and (self.timed_out or not self.must_finish):
+                self._stop()
                 await _wait(self.job, _GRACE_SECONDS)
-        if not finished:
+        if self.timed_out:
             return Outcome(error=ToolTimeoutError(f"{self.entry.name} timed out after {policy.timeout:g} s."))
         return outcome_of(self.job) or Outcome(error=ToolExecutionError("The tool was cancelled.", uncertain=True))
 
 
+def wait_for_writes() -> None:
+    """Block until the writes that this process's stopped runs left under way are recorded, or have had their time."""
+    for thread in threading.enumerate():
+        if thread.name == _STAYING:
+            thread.join()
+
+
 def outcome_of(job: Future[Outcome] | asyncio.Future[Outcome]) -> Outcome | None:
-    """What a finished job came to, or None if it was cancelled or killed."""
-    return None if job.cancelled() or job.exception() else job.result()
+    """What a job came to, or None if it was cancelled, killed or left on a loop that has ended."""
+    return None if not job.done() or job.cancelled() or job.exception() else job.result()
+
+
+def _has_ended(loop: asyncio.AbstractEventLoop) -> bool:
+    return loop.is_closed() or not (loop.is_running() or threading.main_thread().is_alive())
 
 
 async def _wait(job: Future[Outcome] | asyncio.Future[Outcome], seconds: float | None) -> bool:

@@ -20,6 +20,7 @@ import cloudpickle
 from toolrig.tools.definition.context import CallContext
 from toolrig.tools.errors import ToolExecutionError
 from toolrig.tools.pipeline.outcome import Outcome, called
+from toolrig.tools.util.serialise import jsonable
 
 _START_SECONDS = 60
 _START = f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {__name__} as i; i.serve()"
@@ -56,9 +57,9 @@ class Child:
     def run(self) -> Outcome:
         try:
             self._send("go")
-            while isinstance(message := self._receive(), Path) and self._context:
-                self._context.own_file(message)
-            outcome: Outcome = message
+            while not isinstance(outcome := self._receive(), Outcome):
+                name, value = outcome
+                getattr(self._context, name)(value)
         except Exception:
             if self._killed:
                 raise
@@ -87,7 +88,7 @@ class Child:
 
 
 def _portable(value: Any) -> Any:
-    """The pipeline stays in the parent. `serve` gives the context its `own_file`."""
+    """The pipeline stays in the parent. `serve` gives the context its `own_file` and `progress`."""
     if not isinstance(value, CallContext):
         return value
     functions = [name for name, one in vars(value).items() if name != "context" and callable(one)]
@@ -108,7 +109,7 @@ def serve() -> None:
     def send(value: Any) -> None:
         data = cloudpickle.dumps(value)
         sys.stdout.flush()
-        replies.write(data)
+        replies.write(data)  # whole, whichever of the tool's threads sends it
         replies.flush()
 
     def die_with_parent() -> None:
@@ -128,13 +129,15 @@ def serve() -> None:
     threading.Thread(target=die_with_parent, daemon=True).start()
     for name, value in values.items():
         if isinstance(value, CallContext):
-            values[name] = replace(value, own_file=lambda path: send(Path(path).absolute()))
+            values[name] = replace(
+                value,
+                own_file=lambda path: send(("own_file", Path(path).absolute())),
+                progress=lambda text: send(("progress", jsonable(text))),
+            )
     outcome = called(function, values, None)
     try:
         send(outcome)
     except Exception:
-        from toolrig.tools.util.serialise import jsonable
-
         send(Outcome(jsonable(outcome.value), outcome.error and ToolExecutionError(str(outcome.error))))
 
 

@@ -1,13 +1,13 @@
 """The record stage: the ledger, the audit trail and the log."""
 
-import asyncio
+import time
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from toolrig.tools.calls import Result
-from toolrig.tools.errors import ToolExecutionError
+from toolrig.tools.errors import ToolExecutionError, ToolTimeoutError
 from toolrig.tools.pipeline.claim import draft, take
-from toolrig.tools.pipeline.execution import outcome_of
+from toolrig.tools.pipeline.execution import Execution, outcome_of
 from toolrig.tools.pipeline.flow import DONE, RETRY, CallRun, Move, Replay
 from toolrig.tools.pipeline.hooks import tell
 from toolrig.tools.pipeline.provenance import remember
@@ -15,7 +15,6 @@ from toolrig.tools.pipeline.shape import shape_now
 from toolrig.tools.pipeline.telemetry import log_result
 from toolrig.tools.safety.untrusted import wrap
 from toolrig.tools.store.ledger import Claim, State
-from toolrig.tools.util.concurrency import start_thread
 from toolrig.tools.util.serialise import jsonable, to_json
 
 NUDGE_AT = 3
@@ -55,7 +54,7 @@ async def record(run: CallRun, replay: Replay | None) -> Move:
 
 
 async def record_interruption(run: CallRun) -> None:
-    if run.execution:
+    if run.execution and not (run.execution.must_finish and run.execution.job):  # which gets its line when it ends
         _audit(run, replace(run.result, error=ToolExecutionError("The run was interrupted.")), "call")
     await _abandon(run)
 
@@ -87,29 +86,37 @@ async def _abandon(run: CallRun) -> None:
     scope, claim, run.claim = run.scope, run.claim, None
     if claim is None or scope.store.engine.active.get(claim.place) is not claim:
         return
-    job = run.execution.job if run.execution else None
-    result = run.result
+    execution, result = run.execution, run.result
     late = Result(result.id, result.tool, result.args, source=result.source, started=result.started)
     late.attempts, late.cost = result.attempts, run.entry.policy.cost * (claim.attempt + result.attempts)
-    if job is None or job.done():
-        await scope.store.run(_record_late, run, claim, job, late)
-    elif isinstance(job, asyncio.Future):
-        job.add_done_callback(lambda _: start_thread(lambda: _record_late(run, claim, job, late)))
+    if not (execution and execution.job):  # the tool never started
+        await scope.store.run(scope.store.ledger.record, claim, "paused", None)
+    elif execution.job.done():
+        await scope.store.run(_record_late, run, claim, execution, late)
     else:
-        job.add_done_callback(lambda _: _record_late(run, claim, job, late))
+        recorded = execution.see_out(partial(_record_late, run, claim, execution, late))
+        if not execution.timed_out:
+            run.batch.outermost.scope.finishing.append(recorded)
     scope.ledger.ended(claim)
+    if run.entry.sub_agent:
+        await scope.mark.set(result.source)
 
 
-def _record_late(run: CallRun, claim: Claim, job: Any, late: Result) -> None:
-    scope = run.scope
-    if not (outcome := job and outcome_of(job)):
-        scope.store.ledger.record(claim, "unknown", None)
+def _record_late(run: CallRun, claim: Claim, execution: Execution, late: Result) -> None:
+    scope, event = run.scope, "call" if execution.must_finish and not execution.timed_out else "late"
+    late.duration = time.time() - late.started
+    if not (outcome := execution.job and outcome_of(execution.job)):
+        if event == "call":
+            _audit(run, replace(late, error=ToolTimeoutError("It did not finish after its run had stopped.")), event)
+        # A sub-agent's own ledger knows which of its writes took effect.
+        state: State = "unknown" if execution.must_finish or execution.timed_out else "paused"
+        scope.store.ledger.record(claim, state, None, scope.trail.take())
         return
     shape_now(run, late, outcome)
     for note in run.notes:
         late.add_note(note)
-    _audit(run, late, "late")
-    state: State = "unknown" if late.error and late.error.uncertain else "late"
+    _audit(run, late, event)
+    state = "unknown" if late.error and late.error.uncertain else "late"
     scope.store.ledger.record(claim, state, late.to_record(), scope.trail.take())
 
 

@@ -19,10 +19,11 @@ from toolrig.tools.pipeline.flow import CLEAR, GO, CallRun, Next
 from toolrig.tools.pipeline.limit import admit
 from toolrig.tools.pipeline.pauses import answers, ask_for_tool, interrupts_in, pause
 from toolrig.tools.pipeline.plan_run import run_plan
+from toolrig.tools.pipeline.progress import Reporter
 from toolrig.tools.pipeline.scope import ENCLOSING, Enclosing
 from toolrig.tools.pipeline.scope.budget import Budget
 from toolrig.tools.pipeline.telemetry import observe
-from toolrig.tools.util.internals import Interrupts, with_own_interrupts
+from toolrig.tools.util.internals import Interrupts, with_own_interrupts, with_runtime
 
 
 async def run_tool(run: CallRun) -> Next:
@@ -32,12 +33,15 @@ async def run_tool(run: CallRun) -> Next:
     result.started, clock = time.time(), time.perf_counter()
     config = await observe(run)
     ambient, interrupts = with_own_interrupts(config, answers(run) if scope.questions else [])
+    if (runtime := run.batch.runtime) and run.batch.outermost.scope.listener.on_progress:
+        writer = Reporter(run)  # what a tool writes to LangGraph's stream is progress too
+        ambient, runtime = with_runtime(ambient, stream_writer=writer), runtime.override(stream_writer=writer)
     key = run.claim.key if run.claim else secrets.token_hex(16)
     run.inside = inside = Enclosing(run.batch, run.call, result, key, Budget(outer=scope.budget))
     variables = contextvars.copy_context()
     variables.run(var_child_runnable_config.set, ambient)
     variables.run(ENCLOSING.set, inside)
-    run.execution = Execution(entry, _values(run, key, config), variables)
+    run.execution = Execution(entry, _values(run, key, config, runtime), variables)
     run.outcome = await run.execution.run(result, partial(_admit_again, run, interrupts))
     result.duration = time.perf_counter() - clock
     if inside.spent.cost or any(inside.spent.tokens):
@@ -70,7 +74,7 @@ async def _refuse_hidden_waits(inside: Enclosing) -> None:
         )
 
 
-def _values(run: CallRun, key: str, config: RunnableConfig) -> dict[str, Any]:
+def _values(run: CallRun, key: str, config: RunnableConfig, runtime: Any) -> dict[str, Any]:
     scope, injectors, question = run.scope, run.entry.handler.injected, run.question
     if not injectors:
         return run.checked.values
@@ -84,12 +88,13 @@ def _values(run: CallRun, key: str, config: RunnableConfig) -> dict[str, Any]:
         call=partial(_call_inside, run),
         cautions=run.batch.cautions,
         unsupported=partial(unsupported_by, run.batch),
+        progress=Reporter(run),
         language=scope.tools.language,
         own_file=partial(belongings.own_file, scope.thread),
         lease=partial(scope.store.run, belongings.lease, scope.thread),
         binds=question.binds if question and question.decision and question.decision.type == "approve" else "",
     )
-    running = Running(run.call.id, context, config, run.batch.state, run.batch.runtime)
+    running = Running(run.call.id, context, config, run.batch.state, runtime)
     injected = {name: injector.supply(running) for name, injector in injectors.items()}
     return {name: value for name, value in {**run.checked.values, **injected}.items() if value is not ABSENT}
 

@@ -1,12 +1,14 @@
 """The records of runs, in SQLite or PostgreSQL. Methods are sync; async code calls them through `Store.run`."""
 
+import contextlib
 import os
 import time
+from datetime import timedelta
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from toolrig.tools.environment import extra
-from toolrig.tools.errors import ConfigError
+from toolrig.tools.errors import ConfigError, ThreadBusyError, ThreadNotFoundError
 from toolrig.tools.store.approvals import Questions
 from toolrig.tools.store.audit import Audit, AuditEntry, appending
 from toolrig.tools.store.belongings import Belongings
@@ -15,6 +17,7 @@ from toolrig.tools.store.engines.base import Engine, Statement
 from toolrig.tools.store.engines.sqlite import Sqlite
 from toolrig.tools.store.ledger import Ledger
 from toolrig.tools.store.mending import let_go
+from toolrig.tools.store.retention import Retention
 from toolrig.tools.store.threads import Thread, Threads
 
 DEFAULT_STORE = ".toolrig/runs.db"
@@ -36,6 +39,22 @@ class Store:
         self.belongings = Belongings(engine)
         self.contents = Contents(engine, self.belongings)
         self.audit = Audit(engine)
+        self.retention = Retention(self.threads, self.ledger, self.questions)
+
+    def family(self, name: str) -> list[Thread]:
+        """The thread of that name or, if it is another graph's, the threads of that graph's nodes."""
+        if not (found := [thread] if (thread := self.threads.get(name)) else self.threads.parts_of(name)):
+            raise ThreadNotFoundError(f"There is no thread named {name}.")
+        return found
+
+    def prune(self, older_than: timedelta | float, owner: str | None = None) -> list[str]:
+        """Delete the idle threads, of one user or of all, and return their names."""
+        deleted = []
+        for thread in self.retention.old(older_than, owner):
+            with contextlib.suppress(ThreadBusyError):  # a message has come meanwhile
+                self.delete_thread(thread)
+                deleted.append(thread.name)
+        return deleted
 
     def delete_thread(self, thread: Thread, by: str | None = None) -> None:
         """Delete all that is kept of a thread and of its parts. The audit trail keeps one line, which says so."""
@@ -44,7 +63,7 @@ class Store:
         self.belongings.sweep()
 
     def _erase(self, thread: Thread, *also: Statement) -> None:
-        self.threads.hold(thread)
+        self.threads.hold(thread, "erase")
         try:
             for part in self.threads.parts_of(thread.name):
                 self._erase(part)

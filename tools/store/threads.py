@@ -9,8 +9,10 @@ from toolrig.tools.errors import ConfigError, ThreadAccessError, ThreadBusyError
 from toolrig.tools.store.engines.base import Engine, Row, Statement
 
 Status = Literal["done", "waiting", "running", "stopped"]
+Ending = Literal["", "cancel", "erase"]
 
-_COLUMNS = "thread, owner, holder, status, reason, source, title, memo, updated, parent"
+_IS_WHOLE = "(parent = '' OR NOT EXISTS (SELECT 1 FROM toolrig_threads above WHERE above.thread = own.parent))"
+_COLUMNS = "thread, owner, holder, status, reason, source, title, memo, updated, parent, ending"
 
 
 class DeferredCall(TypedDict):
@@ -78,6 +80,7 @@ class Thread:
     Attributes:
         untrusted_by: The first untrusted tool whose text entered the thread, if any.
         parent: The thread that this one is a part of, as a sub-agent's or a graph node's.
+        ending: Why its latest hold is to end soon, if it is.
     """
 
     name: str
@@ -90,6 +93,11 @@ class Thread:
     memo: Memo = field(default_factory=lambda: Memo(), repr=False)
     updated: float = 0.0
     parent: str = ""
+    ending: Ending = field(default="", repr=False)
+
+    @property
+    def is_half_erased(self) -> bool:
+        return self.ending == "erase" and self.reason == "crash"
 
     def is_open_to(self, user: str | None) -> bool:
         """A thread that a user started is that user's alone. One started with no user is open."""
@@ -111,9 +119,18 @@ class Threads:
     def recent(self, limit: int = 50, owner: str | None = None) -> list[Thread]:
         """The latest threads: of one user, of nobody with "", or of all with None. Parts of threads are left out."""
         where, values = ("", []) if owner is None else ("AND coalesce(owner, '') = ?", [owner])
-        is_whole = "(parent = '' OR NOT EXISTS (SELECT 1 FROM toolrig_threads above WHERE above.thread = own.parent))"
-        sql = f"SELECT {_COLUMNS} FROM toolrig_threads own WHERE {is_whole} {where} ORDER BY updated DESC LIMIT ?"
+        sql = f"SELECT {_COLUMNS} FROM toolrig_threads own WHERE {_IS_WHOLE} {where} ORDER BY updated DESC LIMIT ?"
         return [self._thread(row) for row in self.engine.query(sql, *values, limit)]
+
+    def untouched(self, since: float, owner: str | None) -> list[str]:
+        """The names of the threads, of one user or of all, that nobody has held since then, or only to erase them."""
+        where, values = ("", []) if owner is None else ("AND owner = ?", [owner])
+        sql = f"SELECT thread FROM toolrig_threads own WHERE (updated <= ? OR ending = 'erase') AND {_IS_WHOLE} {where}"
+        return [name for (name,) in self.engine.query(f"{sql} ORDER BY updated", since, *values)]
+
+    def has_calls_since(self, name: str, since: float) -> bool:
+        """A direct call uses a thread without holding it."""
+        return bool(self.engine.query("SELECT 1 FROM toolrig_audit WHERE thread = ? AND time > ? LIMIT 1", name, since))
 
     def parts_of(self, parent: str) -> list[Thread]:
         sql = f"SELECT {_COLUMNS} FROM toolrig_threads WHERE parent = ? AND parent != ''"
@@ -123,22 +140,22 @@ class Threads:
         """The thread, which is created for this owner if it is new."""
         while not (thread := self.get(name)):
             self.engine.execute(
-                f"INSERT INTO toolrig_threads ({_COLUMNS}) VALUES (?, ?, '', 'done', '', '', '', '{{}}', ?, ?) "
+                f"INSERT INTO toolrig_threads ({_COLUMNS}) VALUES (?, ?, '', 'done', '', '', '', '{{}}', ?, ?, '') "
                 "ON CONFLICT DO NOTHING",
                 *(name, owner, time.time(), parent),
             )
         return thread
 
-    def hold(self, thread: Thread) -> None:
+    def hold(self, thread: Thread, ending: Ending = "") -> None:
         """Become the thread's one runner, if it is still as it was read. A dead process's hold does not count."""
         token, mine = self.engine.announce(), object()
         if thread.status != "running" and self.engine.active.setdefault(thread.name, mine) is mine:
             taken = 0
             try:
                 taken = self.engine.execute(
-                    "UPDATE toolrig_threads SET holder = ?, updated = ? "
+                    "UPDATE toolrig_threads SET holder = ?, updated = ?, ending = ? "
                     "WHERE thread = ? AND holder = ? AND updated = ?",
-                    *(token, time.time(), thread.name, thread.holder, thread.updated),
+                    *(token, time.time(), ending, thread.name, thread.holder, thread.updated),
                 )
             finally:
                 if not taken:
@@ -157,6 +174,16 @@ class Threads:
         finally:
             if release:
                 self.engine.active.pop(thread.name, None)
+
+    def cancel(self, thread: Thread) -> bool:
+        """Ask the thread's runner to stop. False if it has let go already."""
+        sql = "UPDATE toolrig_threads SET ending = 'cancel' WHERE thread = ? AND holder = ? AND ending != 'erase'"
+        return bool(self.engine.execute(sql, thread.name, thread.holder))
+
+    def cancelled(self, holder: str) -> list[str]:
+        """The names of the threads that this process has been asked to stop."""
+        sql = "SELECT thread FROM toolrig_threads WHERE ending = 'cancel' AND holder = ?"
+        return [name for (name,) in self.engine.query(sql, holder)]
 
     def mark_untrusted(self, name: str, source: str) -> None:
         self.engine.execute("UPDATE toolrig_threads SET source = ? WHERE thread = ? AND source = ''", source, name)

@@ -93,7 +93,8 @@ async def run_requests(
         stored = await store.run(store.contents.steps, place.thread, str(reply.id))
         finished = {slot: Result.from_record(record) for slot, record in stored.items()}
         batch = Batch(scope, state, config, runtime, scope.mark.untrusted_by, finished=finished, may_route=True)
-        ends = await _run(batch, reply, key, requests)
+        with session.stop:
+            ends = await _run(batch, reply, key, requests)
         session.end("waiting" if scope.questions else "done")
         return _outcomes(session, scope, requests, ends, refusal)
 

@@ -19,10 +19,15 @@ from toolrig.tools.pipeline.scope.questions import OpenQuestions
 from toolrig.tools.registry import Registry
 from toolrig.tools.store import Store
 from toolrig.tools.store.approvals import Question
+from toolrig.tools.store.started import is_writing
+from toolrig.tools.store.stops import Stop
 from toolrig.tools.store.threads import Memo, Status, Thread
 
 QUEUE_SECONDS = 600
-_CUT_SHORT = ("crash", "interrupted", "model_error")
+LINGER_SECONDS = 3.0  # how long a stopped run's caller waits for a write that is under way
+WRITE_SECONDS = 30.0  # and how long, from that write's start, the thread's next run does
+_STOPPED = ("interrupted", "cancelled")
+_CUT_SHORT = ("crash", "model_error", *_STOPPED)
 
 
 class Visit(NamedTuple):
@@ -63,6 +68,7 @@ class Session:
         is_owner: The thread is open to the user who invokes.
         stopped_by: Why the thread's last run stopped, if it did.
         waited: Another runner held the thread first.
+        stop: Work that a cancellation from outside is to end runs in `with stop:`.
     """
 
     place: Place
@@ -71,6 +77,7 @@ class Session:
     is_owner: bool
     stopped_by: str
     waited: bool
+    stop: Stop
 
     @property
     def store(self) -> Store:
@@ -148,22 +155,59 @@ async def hold(
     parts = await store.run(store.threads.parts_of, place.parent) if place.visit else []
     place = _for_requester(place, place.visit, parts) if place.visit else place
     taken: list[Session] = []  # a cancellation does not stop the taking, so the release must not depend on its return
+    stop = Stop(store.threads, place.thread)
+
+    def take() -> None:
+        taken.append(_take(registry, place, sends_message, waited, stop, scope))
+
     try:
         while not taken:
             try:
-                await store.run(lambda again: taken.append(_take(registry, place, sends_message, again, scope)), waited)
+                await store.run(take)
             except ThreadBusyError:
-                if not queue or time.monotonic() > deadline:
+                if time.monotonic() > deadline or not (queue or await _is_letting_go(store, place.thread)):
                     raise
                 waited = True
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(0.1 if queue else 0.01)
+        stop.listen()
+        if taken[0].stopped_by in _STOPPED:
+            await _let_writes_end(taken[0])
         if place.visit:
             await _join(taken[0], place.visit, parts)
         async with _inside_tool(taken[0]):
             yield taken[0]
     finally:
         for session in taken:
-            await store.run(store.threads.save, session.thread, True, session.scope.trail.take())
+            await _release(session)
+
+
+async def _is_letting_go(store: Store, name: str) -> bool:
+    """Whether a busy thread is about to be free: its run is being stopped, or it is being deleted."""
+    await asyncio.sleep(0.01)  # a stream that was only dropped is closed by the loop
+    thread = await store.run(store.threads.get, name)
+    if not thread or thread.status != "running":
+        return not thread or thread.reason in _STOPPED or bool(thread.ending)
+    return bool(thread.ending or ((stop := Stop.of(thread)) and stop.is_stopping))
+
+
+async def _let_writes_end(session: Session) -> None:
+    """What a stopped run left under way comes first, so that this run goes on from its result."""
+    store, name = session.store, session.thread.name
+    while not session.stop.is_requested and await store.run(is_writing, store, name, time.time() - WRITE_SECONDS):
+        await asyncio.sleep(0.05)
+
+
+async def _release(session: Session) -> None:
+    store, scope = session.store, session.scope
+    if session.stop.is_requested and session.thread.reason == "interrupted":
+        session.end("stopped", "cancelled")
+    try:
+        await store.run(store.threads.save, session.thread, True, scope.trail.take())
+    finally:
+        session.stop.close()
+    deadline = time.monotonic() + LINGER_SECONDS  # they may need what the caller is about to close
+    while not all(write.done() for write in scope.finishing) and time.monotonic() < deadline:
+        await asyncio.sleep(0.01)
 
 
 @contextlib.asynccontextmanager
@@ -196,9 +240,12 @@ def _for_requester(place: Place, visit: Visit, parts: list[Thread]) -> Place:
     return place
 
 
-def _take(registry: Registry, place: Place, sends_message: bool, waited: bool, fields: dict[str, Any]) -> Session:
+def _take(
+    registry: Registry, place: Place, sends_message: bool, waited: bool, stop: Stop, fields: dict[str, Any]
+) -> Session:
     store, user = fields["store"], place.user
-    thread = store.threads.open(place.thread, id_of(user), place.parent)
+    while (thread := store.threads.open(place.thread, id_of(user), place.parent)).is_half_erased:
+        store.delete_thread(thread)
     if sends_message:
         thread.check_open_to(id_of(user))
     questions = OpenQuestions(thread.name, store, check_access(store, thread, user))
@@ -208,7 +255,7 @@ def _take(registry: Registry, place: Place, sends_message: bool, waited: bool, f
     scope = registry.scope(requester, thread, **{"questions": questions, **fields})
     thread.memo.setdefault("key", secrets.token_hex(16))
     store.threads.hold(thread)
-    return Session(place, thread, scope, thread.is_open_to(id_of(user)), thread.reason, waited)
+    return Session(place, thread, scope, thread.is_open_to(id_of(user)), thread.reason, waited, stop)
 
 
 def check_access(store: Store, thread: Thread, user: User | None) -> list[Question]:

@@ -119,12 +119,12 @@ def start_thread(function: Callable[[], T]) -> Future[T]:
     return future
 
 
-_posted: WeakKeyDictionary[asyncio.AbstractEventLoop, tuple[deque[Callable[[], None]], list[None]]] = (
+_posted: WeakKeyDictionary[asyncio.AbstractEventLoop, tuple[deque[Callable[[], object]], list[None]]] = (
     WeakKeyDictionary()
 )
 
 
-def post(loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:
+def post(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
     """Like `call_soon_threadsafe`, with one system call for a whole burst."""
     callbacks, may_wake = _posted.get(loop) or _posted.setdefault(loop, (deque(), [None]))
 

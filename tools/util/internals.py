@@ -1,6 +1,6 @@
 """Every use of a private name of LangChain's or LangGraph's. Each has a test that fails if the name moves.
 
-None of them is imported here, so any module may import this one.
+None of them is imported with this module, so any module may import this one.
 """
 
 import sys
@@ -96,6 +96,16 @@ def checkpointer_of(configurable: Mapping[str, Any]) -> Any:
 def with_checkpointer(configurable: Mapping[str, Any], saver: Any) -> dict[str, Any]:
     """The config under which a subgraph keeps its checkpoints with this saver."""
     return {**configurable, "__pregel_checkpointer": saver}
+
+
+def with_runtime(config: Any, **changes: Any) -> Any:
+    """The config under which nodes and tools find these fields in LangGraph's `Runtime`, such as its `store`."""
+    from langgraph.runtime import Runtime
+
+    known = config.get("configurable", {})
+    given = known.get("__pregel_runtime")  # a server may put an object of its own there
+    runtime = given if isinstance(given, Runtime) else Runtime(context=getattr(given, "context", None))
+    return {**config, "configurable": {**known, "__pregel_runtime": runtime.override(**changes)}}
 
 
 def channels_of(configurable: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -66,7 +66,8 @@ class Steering:
         if len(self.choices) == 1 and (only := forms[0].only_choice()):
             reply.tokens = self.spent
             return _call(reply, forms[0], only)
-        choice, schema = Reply(reply.id, reply.tool_names), reply_schema(forms, may_answer)
+        choice = Reply(reply.id, reply.tool_names, on_reasoning=reply.on_reasoning)
+        schema = reply_schema(forms, may_answer)
         await self.model.fill(self._request(messages, {**request.config, "tags": ["nostream"]}, schema), choice)
         self.spent = added(self.spent, choice.tokens)
         reply.tokens = choice.tokens and self.spent

@@ -112,7 +112,7 @@ async def test_an_undo_that_was_cut_short_is_not_started_again_unasked(store):
         await asyncio.sleep(60)
 
     steps = [
-        {"id": "a", "tool": tool(lambda: 1, name="a", undo=undo)},
+        {"id": "a", "tool": tool(lambda: 1, name="a", undo=undo, timeout=0.5)},
         {"id": "b", "tool": tool(lambda: 1 / 0, name="b")},
     ]
     agent = Agent(ScriptedModel([call("c")]), [composite("c", "", inputs={}, steps=steps)], store=store)

@@ -14,6 +14,8 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import get_runtime
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Send, interrupt
 
 from toolrig.tools.util import internals
@@ -146,3 +148,10 @@ def test_a_task_can_read_its_graphs_state_and_give_a_call_its_own_interrupts():
         return {"inside": interrupts.is_unanswered}
 
     assert StateGraph(State).add_node(look).add_edge(START, "look").compile().invoke({"inside": False})["inside"]
+
+
+def test_a_runtime_in_the_config_still_reaches_the_nodes():
+    memory, seen = InMemoryStore(), []
+    builder = StateGraph(State).add_node("look", lambda _: seen.append(get_runtime().store)).add_edge(START, "look")
+    builder.compile().invoke({"inside": False}, internals.with_runtime({}, store=memory))
+    assert seen == [memory]
