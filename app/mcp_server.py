@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 from toolrig.tools.calls import Result
-from toolrig.tools.decisions import Pending
+from toolrig.tools.decisions import Decision, Pending
 from toolrig.tools.definition.context import User
 from toolrig.tools.environment import extra
 from toolrig.tools.pipeline.catalogue import RegisteredTool
@@ -20,8 +20,6 @@ with extra("mcp"):
     from mcp.server import Server, ServerRequestContext
 
 ANSWER_SECONDS = 3600
-# A form with no fields: accepting it is the approval.
-_FORM: dict[str, Any] = {"type": "object", "properties": {}}
 
 
 async def serve(registry: Registry, user: User | None = None) -> None:
@@ -39,18 +37,18 @@ class _Call:
 
     def __init__(self, connection: "_Connection", name: str, args: dict[str, Any]) -> None:
         self.request = name, args
-        self._questions: asyncio.Queue[tuple[Pending, asyncio.Future[bool | None]] | None] = asyncio.Queue()
-        self._answer: asyncio.Future[bool | None] | None = None
+        self._questions: asyncio.Queue[tuple[Pending, asyncio.Future[object]] | None] = asyncio.Queue()
+        self._answer: asyncio.Future[object] | None = None
         self.task = asyncio.create_task(
             connection.registry.acall(name, args, user=connection.user, thread=connection.thread, ask=self._ask)
         )
         self.task.add_done_callback(lambda _: self._questions.put_nowait(None))
 
-    async def _ask(self, pending: Pending) -> bool | None:
-        answer: asyncio.Future[bool | None] = asyncio.Future()
+    async def _ask(self, pending: Pending) -> Decision | None:
+        answer: asyncio.Future[object] = asyncio.Future()
         self._questions.put_nowait((pending, answer))
         await asyncio.wait([answer], timeout=ANSWER_SECONDS)
-        return answer.result() if answer.done() else None
+        return _decision(pending, answer.result()) if answer.done() else None
 
     async def next_question(self) -> Pending | None:
         """What the call wants to ask, for `answer` to settle, or None once it has a result."""
@@ -59,9 +57,9 @@ class _Call:
         pending, self._answer = question
         return pending
 
-    def answer(self, approved: bool | None) -> None:
+    def answer(self, response: object) -> None:
         assert self._answer
-        self._answer.set_result(approved)
+        self._answer.set_result(response)
 
 
 class _Connection:
@@ -96,7 +94,7 @@ class _Connection:
         state = secrets.token_urlsafe()
         self._waiting[state] = call
         call.task.add_done_callback(lambda _: self._waiting.pop(state, None))
-        form = types.ElicitRequestFormParams(message=str(pending), requested_schema=_FORM)
+        form = types.ElicitRequestFormParams(message=str(pending), requested_schema=_form(pending))
         return types.InputRequiredResult(
             input_requests={"approval": types.ElicitRequest(params=form)}, request_state=state
         )
@@ -106,8 +104,7 @@ class _Connection:
         if call is None or call.request != (params.name, params.arguments or {}):
             raise MCPError(types.INVALID_PARAMS, "That question has expired, was answered, or was about another call.")
         del self._waiting[params.request_state or ""]
-        response = (params.input_responses or {}).get("approval")
-        call.answer(response.action == "accept" if isinstance(response, types.ElicitResult) else None)
+        call.answer((params.input_responses or {}).get("approval"))
         return call
 
 
@@ -116,11 +113,25 @@ def _shows_forms(capabilities: types.ClientCapabilities | None) -> bool:
     return modes is not None and (modes.form is not None or modes.url is None)  # naming no mode means forms
 
 
-async def _elicit(context: ServerRequestContext[Any], pending: Pending) -> bool | None:
+async def _elicit(context: ServerRequestContext[Any], pending: Pending) -> object:
     try:
-        return (await context.session.elicit_form(str(pending), _FORM, context.request_id)).action == "accept"
+        return await context.session.elicit_form(str(pending), _form(pending), context.request_id)
     except MCPError:
         return None
+
+
+def _form(pending: Pending) -> dict[str, Any]:
+    """A question's form has a field for the answer. To accept one that is left empty, or has none, is to approve."""
+    return {"type": "object", "properties": {"answer": {"type": "string"}} if pending.reason == "question" else {}}
+
+
+def _decision(pending: Pending, response: object) -> Decision | None:
+    if not isinstance(response, types.ElicitResult):
+        return None
+    if response.action != "accept":
+        return pending.reject()
+    answer = (response.content or {}).get("answer")
+    return pending.answer(answer) if answer and pending.reason == "question" else pending.approve()
 
 
 def _describe(entry: RegisteredTool) -> types.Tool:

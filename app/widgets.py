@@ -1,7 +1,9 @@
-"""Buttons that approve, edit or reject a run's waiting calls in a notebook."""
+"""Buttons that approve, edit, reject or answer a run's waiting calls in a notebook."""
 
 import contextlib
+import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from toolrig.agent import Agent
@@ -18,6 +20,7 @@ from toolrig.tools.decisions import DOUBTS, Decision, Pending
 from toolrig.tools.definition.context import User
 from toolrig.tools.environment import extra
 from toolrig.tools.errors import DecisionError, ThreadAccessError, ThreadBusyError, ToolrigError
+from toolrig.tools.pipeline.decide import may_decide, may_withdraw
 
 with extra("notebook"):
     from ipykernel.kernelbase import Kernel
@@ -61,7 +64,10 @@ class Review(VBox):  # type: ignore[misc]
         order = [(call.tool, call.args) for call in page.calls if call.waiting]
         for pending in sorted(run.pending, key=lambda one: _place(order, (one.tool, one.args))):
             if pending.id not in self._cards:
-                self._cards[pending.id] = _Card(pending, self._words, self._decide, self._echo, _results(run))
+                is_theirs = may_withdraw(pending, True) and not may_decide(pending, self._user, True)
+                self._cards[pending.id] = _Card(
+                    pending, self._words, self._decide, self._echo, _results(run), is_theirs
+                )
         taken = {card.result.id for card in self._cards.values() if card.result}
         for card in self._cards.values():
             card.follow(run, taken)
@@ -89,7 +95,10 @@ class Review(VBox):  # type: ignore[misc]
 
 
 class _Card(VBox):  # type: ignore[misc]
-    """One question. Once it is decided, a line of the same height takes the place of its buttons."""
+    """One question. Once it is decided, a line of the same height takes the place of its buttons.
+
+    If it `is_theirs`, that is somebody else's to decide, rejecting it is withdrawing it.
+    """
 
     def __init__(
         self,
@@ -98,13 +107,14 @@ class _Card(VBox):  # type: ignore[misc]
         decide: "Callable[[_Card, Decision], None]",
         echo: "_Echo",
         earlier: list[Result],
+        is_theirs: bool,
     ) -> None:
         super().__init__()
         self.pending, self._words, self._decide, self._echo = pending, words, decide, echo
         self.decision: Decision | None = None
         self.result: Result | None = None
         self._earlier = {one.id for one in earlier}
-        self._is_open, self._is_editing = True, False
+        self._is_open, self._is_editing, self._is_theirs = True, False, is_theirs
         arguments = visible_json(pending.args)
         # Each field sends its text once, as the click takes the focus from it.
         rows = min(arguments.count("\n") + 2, 16)
@@ -116,12 +126,19 @@ class _Card(VBox):  # type: ignore[misc]
         self._choices = [
             self._button("run_again" if pending.reason in DOUBTS else "approve", "success", self._approve),
             self._button("edit", "", lambda: self._offer(editing=True)),
-            self._button("reject", "danger", lambda: self._with_text(self._reason, pending.reject)),
+            self._button(
+                "withdraw" if is_theirs else "reject", "danger", lambda: self._with_text(self._reason, pending.reject)
+            ),
             self._reason,
         ]
         if pending.reason == "question":  # the tool has started, so its arguments are past editing
             self._reason.placeholder = words("answer_hint")
             self._choices[1] = self._button("answer", "primary", lambda: self._with_text(self._reason, self._answered))
+        if pending.choices is not None:
+            self._reason.placeholder = words("answer")
+            skip = self._button("skip", "", lambda: decide(self, pending.reject()))
+            self._choices = [self._reason, self._choices[1], skip]
+        self._suggested = HBox([self._choice(one) for one in pending.choices or ()], layout={"flex_flow": "row wrap"})
         # Cancel stands where Edit does, so that a double click on either reaches no button that decides.
         self._edit_choices = [
             self._button("approve_edited", "success", lambda: self._with_text(self._editor, self._edited)),
@@ -144,7 +161,8 @@ class _Card(VBox):  # type: ignore[misc]
         if self.pending in run.pending:
             return
         if decision is None:
-            self._tell("open", words("decided_elsewhere"))
+            has_expired = self.pending.expires is not None and self.pending.expires <= time.time()
+            self._tell("open", words("has_expired" if has_expired else "decided_elsewhere"))
         elif decision.type == "reject":
             self._tell("failed", decision.message)
         elif result := self.result or self._find(run, decision, taken):
@@ -158,7 +176,7 @@ class _Card(VBox):  # type: ignore[misc]
             is_asked_again = any(
                 one.reason in (*DOUBTS, "question") and one.tool == self.pending.tool for one in run.pending
             )
-            self._tell("open", words("queued") if run.status == "waiting" and not is_asked_again else "")
+            self._tell("open", words("queued") if run.pending and not is_asked_again else "")
 
     def _find(self, run: Run, decision: Decision, taken: set[str]) -> Result | None:
         call = self.pending.tool, self.pending.args if decision.args is None else decision.args
@@ -166,17 +184,22 @@ class _Card(VBox):  # type: ignore[misc]
         return next((one for one in new if (one.tool, one.args) == call and not _is_rejected(one)), None)
 
     def _tell(self, state: str, outcome: str) -> None:
-        keys = {"approve": "approved", "edit": "approved_edited", "reject": "rejected", "answer": "answered"}
+        keys = {"approve": "approved", "edit": "approved_edited", "answer": "answered"}
+        keys["reject"] = "withdrawn" if self._is_theirs else "rejected"
         lead = self._words(keys[self.decision.type]) if self.decision else ""
         self._is_open, self._editor.disabled, self._error.value = False, True, ""
         self._question.value = frame(question(self.pending, self._words, decided=True))
         self._fate.value = frame(text("div", f"fate {state}", f"{lead} {outcome}".strip()))
         self._row.children = [self._fate]
+        for button in self._suggested.children:
+            button.disabled = True
 
     def _offer(self, editing: bool, complaint: str = "") -> None:
+        for button in self._suggested.children:
+            button.disabled = False
         self._is_editing, self._error.value = editing, complaint and frame(problem(complaint))
         self._row.children = self._edit_choices if editing else self._choices
-        self.children = [self._question, *[self._editor] * editing, self._row, self._error]
+        self.children = [self._question, self._suggested, *[self._editor] * editing, self._row, self._error]
 
     def _approve(self) -> None:
         if not self._is_editing:
@@ -206,6 +229,11 @@ class _Card(VBox):  # type: ignore[misc]
 
         self._is_open = False
         self._echo.after(confirmed)
+
+    def _choice(self, choice: str) -> Button:
+        button = self._button("answer", "", partial(self._decide, self, self.pending.answer(choice)))
+        button.description, button.tooltip, button.layout.width = brief(choice, 60), choice, "auto"
+        return button
 
     def _button(self, key: str, style: str, action: Callable[[], None]) -> Button:
         button = Button(description=self._words(key), button_style=style, layout={"flex": "none"})

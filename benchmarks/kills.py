@@ -29,7 +29,7 @@ def main():
         kills, payments_before_kill, threads = 0, [], []
         while kills < options.kills:
             threads.append(thread := f"t{len(threads)}")
-            mode = rng.choice(["plain", "confirm"])
+            mode = rng.choice(["plain", "confirm", "deferred"])
             while True:  # the process that takes a thread over may be killed as well
                 process = start(recover, store, log, mode, [thread])
                 if kills < options.kills:

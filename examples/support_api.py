@@ -1,8 +1,12 @@
 """A support desk on FastAPI: customers ask about their own orders, and a manager approves refunds later.
 
+While a refund waits, the customer chats on, and can withdraw it. Managers hear of it in Slack, and have a day.
+
+export TOOLRIG_STORE=postgresql://user:password@127.0.0.1/desk
+export SLACK_BOT_TOKEN=<token> SLACK_CHANNEL='#refunds'
 export TOOLRIG_MODEL=deepseek:deepseek-flash
 export API_USERS='{"<token>": {"id": "customer-1"}, "<other>": {"id": "m1", "permissions": ["refunds:approve"]}}'
-uvicorn --factory --app-dir examples support_api:create_app
+uvicorn --workers 2 --factory --app-dir examples support_api:create_app
 """
 
 import json
@@ -12,6 +16,7 @@ import secrets
 import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import aclosing, closing
+from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -21,7 +26,19 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, Field
 
 import toolrig
-from toolrig import Agent, Decision, Event, Pending, ToolArgumentError, ToolNotFoundError, ToolrigError, User, tool
+from toolrig import (
+    Agent,
+    Decision,
+    Event,
+    Pending,
+    Registry,
+    ToolArgumentError,
+    ToolNotFoundError,
+    ToolrigError,
+    User,
+    tool,
+    toolkits,
+)
 
 SHOP = """
     CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, customer TEXT, item TEXT, paid_cents, refunded_cents);
@@ -73,6 +90,19 @@ def refund(order_id: str, amount: Annotated[Decimal, Field(gt=0, decimal_places=
     return f"Refunded {amount}."
 
 
+class TellManagers:
+    """A hook. It hears of each question once, in the worker that asks it."""
+
+    def __init__(self) -> None:
+        self.slack = Registry(toolkits.slack())
+
+    async def on_pending(self, pending: Pending) -> None:
+        if pending.approvers:
+            text = f"{pending.preview}\n{pending.message} Decide {pending.id} at /threads/{pending.thread}/decisions"
+            if error := (await self.slack.acall("send_slack_message", {"text": text}, approved=True)).error:
+                raise error  # which is logged, and the refund waits all the same
+
+
 def authenticate(credentials: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]) -> User:
     """Put your own sign-in here. The user must never come from the request's body."""
     for token, user in json.loads(os.environ.get("API_USERS", "{}")).items():
@@ -114,10 +144,17 @@ async def stream(events: AsyncIterator[Event]) -> StreamingResponse:
 
 
 def create_app(model: Any = None, store: str | None = None) -> FastAPI:
-    """By default the model is TOOLRIG_MODEL, and the store TOOLRIG_STORE."""
+    """By default the model is TOOLRIG_MODEL, and the store TOOLRIG_STORE. Without a token, Slack is left out."""
     with closing(sqlite3.connect("shop.db")) as connection:
         connection.executescript(SHOP)
-    agent = Agent(model, [list_orders, refund], store=store, system_prompt="You work at a shop's support desk.")
+    agent = Agent(
+        model,
+        [list_orders, refund, toolkits.ask_user()],
+        store=store,
+        system_prompt="You work at a shop's support desk.",
+        approval_timeout=timedelta(hours=float(os.environ.get("HOURS_TO_DECIDE", "24"))),
+        hooks=[TellManagers()] if os.environ.get("SLACK_BOT_TOKEN") else [],
+    )
     app = FastAPI(title="Support desk")
 
     @app.exception_handler(ToolrigError)
@@ -127,7 +164,7 @@ def create_app(model: Any = None, store: str | None = None) -> FastAPI:
 
     @app.post("/messages")
     async def send(message: Message, user: Caller, idempotency_key: Annotated[str | None, Header()] = None) -> Any:
-        """Start a thread, or add to one. A retry with the same Idempotency-Key repeats nothing."""
+        """Start a thread, or add to one, also while it waits. A retry with the same Idempotency-Key repeats nothing."""
         if message.thread is not None:
             await agent.aget_run(message.thread, user=user)  # only the server names threads
         return await stream(agent.astream(message.text, thread=message.thread, user=user, request_id=idempotency_key))
@@ -138,6 +175,7 @@ def create_app(model: Any = None, store: str | None = None) -> FastAPI:
 
     @app.get("/threads/{thread}")
     async def latest_run(thread: str, user: Caller) -> dict[str, Any]:
+        """Once a manager has decided, its answer is the follow-up."""
         return (await agent.aget_run(thread, user=user)).to_dict()
 
     @app.get("/pending")
@@ -146,7 +184,10 @@ def create_app(model: Any = None, store: str | None = None) -> FastAPI:
 
     @app.post("/threads/{thread}/decisions")
     async def decide(thread: str, decisions: list[Decision], user: Caller) -> dict[str, Any]:
-        """Decide calls that wait or, with an empty list, go on with a run that was cut short."""
+        """A manager approves, edits or rejects. A customer answers a question, or rejects a refund to withdraw it.
+
+        An empty list goes on with a run that was cut short, or whose question has expired.
+        """
         return (await agent.aresume(thread, decisions, user=user)).to_dict()
 
     return app

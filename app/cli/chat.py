@@ -23,7 +23,7 @@ def hold_chat(talk: Conversation) -> Code:
         _recap(talk)
     note(talk.words("chat_opens", thread=talk.thread, model=talk.options.model))
     runs: list[dict[str, Any]] = []
-    code = Code.DONE
+    code, goes_on = Code.DONE, True
     for line in _typed(talk) if has_person() else map(str.strip, sys.stdin):
         try:
             if line in ("/exit", "/quit", "exit", "quit"):
@@ -37,13 +37,14 @@ def hold_chat(talk: Conversation) -> Code:
                 latest = talk.resume() if line == "/resume" else talk.send(line)
                 runs += [latest.to_dict()] if talk.options.json else []
                 code = talk.conclude(latest)
+                goes_on = code == Code.DONE or (code == Code.WAITING and talk.waits_for_others(latest))
         except ToolrigError as error:
             report(error, as_json=False)
-            code = Code.ERROR
+            code, goes_on = Code.ERROR, False
         except KeyboardInterrupt:  # before the message was stored
-            code = Code.INTERRUPTED
+            code, goes_on = Code.INTERRUPTED, False
         # In a script, the next line must not decline a waiting call, or follow a request that did not finish.
-        if code != Code.DONE and not talk.asks:
+        if not goes_on and not talk.asks:
             break
     if talk.options.json:
         print_json(runs)

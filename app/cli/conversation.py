@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from toolrig.agent import Agent
-from toolrig.cli.approvals import allowing, ask, print_pending
+from toolrig.cli.approvals import allowing, ask, offer_withdrawal, print_pending
 from toolrig.cli.loading import load_tools, require
 from toolrig.cli.options import Options
 from toolrig.cli.progress import Progress
@@ -18,10 +18,10 @@ from toolrig.formatting import warnings, why_stopped, without_schemas
 from toolrig.graph.models.errors import ModelError
 from toolrig.run import Run
 from toolrig.texts import words_for
-from toolrig.tools.decisions import Decision
+from toolrig.tools.decisions import Decision, Pending
 from toolrig.tools.definition.tool import Tool
 from toolrig.tools.errors import DecisionError, ThreadAccessError, ThreadNotFoundError
-from toolrig.tools.pipeline.decide import may_decide
+from toolrig.tools.pipeline.decide import may_decide, may_withdraw
 from toolrig.tools.pipeline.execution import wait_for_writes
 
 
@@ -60,6 +60,7 @@ class Conversation:
 
     def start_anew(self, thread: str | None = None) -> None:
         self.thread = secrets.token_hex(4) if thread is None else thread
+        self._left: set[str] = set()  # the questions that got no decision, which only a resume brings up again
 
     def current(self) -> Run:
         run = self.agent.get_run(self.thread, user=self.user)
@@ -77,7 +78,8 @@ class Conversation:
         require(
             self.agent.registry, waiting, "A call to {} waits, but that tool is not loaded. Give the run's --tools."
         )
-        return self._settle(self._resuming(decisions))
+        self._left = set()
+        return self._settle(self._resuming(decisions), may_take_back=not decisions)
 
     def finish(self, run: Run) -> Code:
         """Say where the run stands, and how to go on with it."""
@@ -89,6 +91,9 @@ class Conversation:
     def conclude(self, run: Run) -> Code:
         if run.status == "done":
             note("\n" * err.is_terminal + usage_line(run, self.words))
+            if run.pending:
+                note(self.words("still_waiting", tools=", ".join(one.tool for one in run.pending)), "yellow")
+                self._hint(self.words("to_decide"))
             return Code.DONE
         note(usage_line(run, self.words))
         if run.status != "waiting":
@@ -108,17 +113,22 @@ class Conversation:
             else:
                 who = f"--user ID --permission {pending.approvers}"
                 self._hint(self.words("to_approve_as", tool=pending.tool, flags=who), "--approve", pending.id)
-        note(self.words("or_decide"))
+                if may_withdraw(pending, self._is_owner()):
+                    self._hint(self.words("to_withdraw", tool=pending.tool), "--reject", pending.id)
+        note(self.words("or_decide" if any(one.reason != "question" for one in run.pending) else "or_skip"))
         return Code.WAITING
 
-    def _settle(self, events: Iterator[Event]) -> Run:
+    def waits_for_others(self, run: Run) -> bool:
+        """Whether the next message would decline nothing."""
+        return bool(run.pending) and not any(may_decide(one, self.user, True) for one in run.pending)
+
+    def _settle(self, events: Iterator[Event], may_take_back: bool = False) -> Run:
         """Follow a run, and ask its questions for as long as the person answers them."""
         self.interrupted = False
-        left: set[str] = set()
         try:
             run = self._follow(events)
             self.thread = run.thread  # a request id leads to the thread that first had it
-            while self.asks and (decisions := self._decisions(run, left)):
+            while self.asks and (decisions := self._decisions(run, may_take_back)):
                 try:
                     run = self._follow(self._resuming(decisions))
                 except DecisionError as error:
@@ -150,19 +160,28 @@ class Conversation:
             signal.signal(signal.SIGINT, handler)
         return self.current()
 
-    def _decisions(self, run: Run, left: set[str]) -> list[Decision]:
-        """A call that gets no decision is added to `left`, and is not brought up again."""
-        thread, decisions = self.agent.store.threads.get(self.thread), []
-        for pending in [one for one in run.pending if one.id not in left]:
-            if not may_decide(
-                pending, self.user, bool(thread and thread.is_open_to(self.user.id if self.user else None))
-            ):
-                print_pending(err, pending, self.words)
-            elif decision := ask(pending, self.words):
+    def _decisions(self, run: Run, may_take_back: bool) -> list[Decision]:
+        decisions = []
+        for pending in [one for one in run.pending if one.id not in self._left]:
+            if decision := self._decision(pending, may_take_back):
                 decisions.append(decision)
-                continue
-            left.add(pending.id)
+            else:
+                self._left.add(pending.id)
         return decisions
+
+    def _decision(self, pending: Pending, may_take_back: bool) -> Decision | None:
+        """A call that has just been sent to somebody else is only shown. To withdraw it is offered on a resume."""
+        is_owner = self._is_owner()
+        if may_decide(pending, self.user, is_owner):
+            return ask(pending, self.words)
+        if may_take_back and may_withdraw(pending, is_owner):
+            return offer_withdrawal(pending, self.words)
+        print_pending(err, pending, self.words)
+        return None
+
+    def _is_owner(self) -> bool:
+        thread = self.agent.store.threads.get(self.thread)
+        return bool(thread and thread.is_open_to(self.user.id if self.user else None))
 
     def _resuming(self, decisions: Sequence[Decision]) -> Iterator[Event]:
         return self.agent.stream_resume(self.thread, decisions, user=self.user)

@@ -31,7 +31,7 @@ def load_tools(options: Options) -> list[Tool]:
         return list(own)
     folder = options.workspace
     builtin = *toolkits.calculator(), *toolkits.files(folder), *toolkits.data(folder), *toolkits.web(), *toolkits.code()
-    return [*(one for one in (*builtin, *_email(folder)) if one.name not in own), *own]
+    return [*(one for one in (*builtin, *toolkits.ask_user(), *_email(folder)) if one.name not in own), *own]
 
 
 def require(registry: Registry, names: Iterable[str], problem: str) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
@@ -90,20 +91,28 @@ class Question:
         args: Those that the preview does not spell out.
     """
 
+    title: str
     why: list[str]
     args: dict[str, Any]
     preview: str
 
     @classmethod
     def of(cls, pending: Pending, words: Words) -> "Question":
-        why = [words(key)] if (key := f"why_{pending.reason}") in words else []
+        title, is_query = words("waits", tool=pending.tool), pending.choices is not None
+        why = [words(key)] if (key := f"why_{pending.reason}") in words and not is_query else []
         why += filter(None, [pending.message.replace(f"{pending.tool} needs confirmation.", "").strip()])
         why += [words("approvers", permission=pending.approvers)] * bool(pending.approvers)
+        if pending.expires is not None:
+            why.append(
+                words("expires", time=f"{datetime.fromtimestamp(pending.expires).astimezone():%Y-%m-%d %H:%M %Z}")
+            )
+        if is_query:
+            return cls(words("asks"), [*why, *pending.preview.splitlines()], {}, "")
         with contextlib.suppress(ValueError):  # without one of the tool's own, the preview is the arguments in full
             listed = json.loads(pending.preview)
             if isinstance(listed, dict) and listed == listed | pending.args:
-                return cls(why, listed, "")
-        question = cls(why, {}, pending.preview.rstrip("\n"))
+                return cls(title, why, listed, "")
+        question = cls(title, why, {}, pending.preview.rstrip("\n"))
         question.args = {name: one for name, one in pending.args.items() if not question._spells_out(one)}
         return question
 

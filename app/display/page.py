@@ -67,7 +67,8 @@ def head(status: str, facts: list[str], words: Words) -> str:
 
 
 def question(pending: Pending, words: Words, decided: bool = False) -> str:
-    asked, title = Question.of(pending, words), pending.tool if decided else words("waits", tool=pending.tool)
+    asked = Question.of(pending, words)
+    title = pending.tool if decided else asked.title
     parts = [text("b", "name title", title), *(text("div", "why", one) for one in asked.why)]
     parts += [field(name or words("arguments"), value(content)) for name, content in fields(asked.args)]
     parts += [field(words("preview"), value(asked.preview))] * bool(asked.preview)

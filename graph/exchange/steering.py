@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from toolrig.graph.exchange.briefing import tables_in
+from toolrig.graph.exchange.clarifying import clarifying
 from toolrig.graph.exchange.slips import can_be_mended
 from toolrig.graph.models.base import Model, Request
 from toolrig.graph.models.small import Steering
@@ -54,7 +55,11 @@ async def steering(
     closing = prompt("small_answer" if results else "small_reply", language, request=asked[0][:500])
     closing += prompt("small_failed", language, tools=", ".join(map(str, failed))) if failed else ""
     choices = [form.name for form in forms]
-    if sum(one.status == "error" for one in results) == 1 and (wrong := _to_mend(turn[-1], others)):
+    if "late" in meta(messages[-1]) and FINAL_ANSWER not in choices:  # the request has been answered already
+        choices, closing = [ANSWER], prompt("small_reply", language)
+    elif form := clarifying(turn, tools, scope.tools.language):
+        forms, choices = [form], [form.name]
+    elif sum(one.status == "error" for one in results) == 1 and (wrong := _to_mend(turn[-1], others)):
         choices = [wrong.alias]
     elif results and not failed and not others and not _SEVERAL_PARTS.search(asked[0]):
         choices = [ANSWER]

@@ -164,3 +164,38 @@ def test_a_tools_own_question_is_answered_at_a_terminal_or_by_a_flag(cli, endpoi
     screen.until(r"Finish\?[\s\S]*\[l\]ater:$")
     screen.type("a matt\r", "Painted")
     assert (exit_code(screen.child), endpoint.results()) == (0, ["bluematt"])
+
+
+@pytest.mark.integration
+def test_the_models_question_takes_a_number_or_words_at_a_terminal(shop, endpoint):
+    ask = "ask_user", {"question": "Which colour?", "choices": ["Red", "Blue"]}
+    endpoint.say(calls(ask), calls(("ask_user", {"question": "How many?"})), calls(ask), "Painted")
+    screen = Screen("run", "Paint it", *shop)
+    screen.until(r"Which colour\?[\s\S]*2\. Blue[\s\S]*own answer:$")
+    screen.type("2\r", r"How many\?[\s\S]*Your answer:$")
+    screen.type("2\r", "own answer:$")
+    screen.type("no, 绿色\r", "Painted")
+    assert (exit_code(screen.child), endpoint.results()) == (0, ["Blue", "2", "no, 绿色"])
+
+
+@pytest.mark.integration
+def test_a_chat_goes_on_while_a_call_waits_for_a_manager_and_offers_to_withdraw_it(shop, endpoint):
+    endpoint.say(calls(("write_off", {"order": "7"})), "At nine.", "Dropped.")
+    screen = Screen("chat", *shop)
+    screen.until(READY)
+    screen.type("Write 7 off\r", r"permission manager[\s\S]*" + READY)
+    screen.type("When do you open?\r", r"At nine\.[\s\S]*Still waiting: write_off[\s\S]*" + READY)
+    screen.type("/resume\r", r"Withdraw this call to write_off\?.*:$")
+    screen.type("y\r", r"Dropped\.[\s\S]*" + READY)
+    screen.child.sendeof()
+    assert (exit_code(screen.child), "withdrew" in sent(endpoint)[-1], paid()) == (0, True, "")
+
+
+def test_commands_chat_on_and_a_managers_decision_is_followed_up(cli, shop, endpoint):
+    endpoint.say(calls(("write_off", {"order": "7"})), "At nine.", "Written off.")
+    assert "--reject" in cli("run", "Write 7 off", "-t", "t", *shop).err.partition("To withdraw")[2].splitlines()[1]
+    assert ((ran := cli("run", "When do you open?", "-t", "t", *shop)).code, ran.out) == (0, "At nine.\n")
+    (pending,) = cli("pending", "--json").json
+    ran = cli("resume", "t", "--approve", pending["id"], "--user", "m", "--permission", "manager", *shop)
+    assert (ran.code, ran.out, paid()) == (0, "Written off.\n", "7;")
+    assert re.search(r"At nine\.[\s\S]*write_off[\s\S]*Written off\.", cli("show", "t").out)

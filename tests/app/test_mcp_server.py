@@ -106,3 +106,13 @@ async def test_a_long_result_can_be_read_on():
         rest = await session.call_tool("read_result", {"handle": re.search(r"r-\w+", shortened)[0], "offset": 19_000})
     assert "needle" not in shortened
     assert "needle" in rest.content[0].text
+
+
+async def test_a_question_is_answered_in_the_form():
+    async def elicit(context, params):
+        return types.ElicitResult(action="accept", content={"answer": params.message.upper()})
+
+    code = SERVER.replace("Registry([", "Registry([__import__('toolrig').toolkits.ask_user(), ")
+    server = StdioServerParameters(command=sys.executable, args=["-c", code])
+    async with Client(server, elicitation_callback=elicit, read_timeout_seconds=60) as session:
+        assert (await session.call_tool("ask_user", {"question": "Which?"})).content[0].text == "WHICH?"

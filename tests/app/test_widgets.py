@@ -2,7 +2,7 @@ import pytest
 from ipywidgets import HTML, Button, Text, Textarea
 from langgraph.types import interrupt
 
-from toolrig import Agent, CallContext, User, tool
+from toolrig import Agent, CallContext, User, tool, toolkits
 from toolrig.testing import ScriptedModel, call
 from toolrig.widgets import review
 
@@ -168,3 +168,27 @@ def test_a_tools_own_question_takes_a_typed_answer():
     find(widget, Text)[0].value = "blue"
     answer.click()
     assert "Answered. It ran: Painted blue." in shown(widget)
+
+
+@pytest.mark.parametrize(("label", "text"), [("<b>Blue", "<b>Blue"), ("Answer", "Green"), ("Skip", "not to answer")])
+def test_the_models_question_takes_a_choice_or_any_answer(label, text):
+    script = [call("ask_user", question="Which colour?", choices=["Red", "<b>Blue"]), "Done."]
+    agent = Agent(ScriptedModel(script), toolkits.ask_user(), store=":memory:")
+    widget = review(agent, agent.run("Paint"))
+    assert ("Which colour?" in shown(widget), "<b>Blue" in shown(widget), buttons(widget, "Approve")) == (
+        True,
+        False,
+        [],
+    )
+    find(widget, Text)[0].value = "Green"
+    buttons(widget, label)[0].click()
+    assert (text in widget.run.calls[0].text, widget.run.answer) == (True, "Done.")
+    assert all(button.disabled for button in find(widget, Button))
+
+
+def test_a_requester_withdraws_a_call_that_the_chat_has_passed(make, paid):
+    agent, user = make(call("pay", to="a", amount=1), "Here.", "Dropped.", approvers="boss"), User("c1")
+    agent.run("Pay", thread="t", user=user)
+    widget = review(agent, agent.run("Hello?", thread="t", user=user), user)
+    buttons(widget, "Withdraw")[0].click()
+    assert ("Withdrawn." in shown(widget), widget.run.answer, paid) == (True, "Dropped.", [])

@@ -17,7 +17,10 @@ def in_processes(function, *args):
     return json.loads(done.stdout)
 
 
-@pytest.mark.parametrize("mode", ["plain", "confirm", "idempotent", "sub-agent", "undo", "Middleware", "ToolNode"])
+@pytest.mark.parametrize(
+    "mode",
+    ["plain", "confirm", "idempotent", "sub-agent", "undo", "Middleware", "ToolNode", "deferred", "deferred sub-agent"],
+)
 def test_sigkill_at_every_boundary_repeats_no_effect_and_loses_no_thread(mode, store, tmp_path):
     log = str(tmp_path / "effects")
     threads = in_processes("kill_at_every_point", store, log, mode)
@@ -41,3 +44,10 @@ def test_a_race_pays_once_through_other_ways_in_too(mode, store, tmp_path):
     log = str(tmp_path / "effects")
     assert all(in_processes("race", store, log, 4, 3, mode))
     assert [len(effects(log, f"t{n}")) for n in range(4)] == [1] * 4
+
+
+def test_a_deferred_call_is_paid_once_or_withdrawn_whoever_comes_first(store, tmp_path):
+    log = str(tmp_path / "effects")
+    for number, winners in enumerate(in_processes("race_to_decide", store, log, 6)):
+        paid = [order for order, _ in effects(log, f"t{number}")]
+        assert (winners, paid) in [(["approve", "write"], ["a"]), (["withdraw", "write"], [])]

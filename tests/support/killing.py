@@ -17,16 +17,20 @@ from types import SimpleNamespace
 from langgraph.types import Command
 
 from support.hosts import HOSTS
-from toolrig import Agent, CallContext, DecisionError, ThreadBusyError, composite, tool
+from toolrig import Agent, CallContext, DecisionError, ThreadAccessError, ThreadBusyError, User, composite, tool
 from toolrig.testing import ScriptedModel, call
+from toolrig.tools.calls import meta
 from toolrig.tools.pipeline.scope import ENCLOSING
+
+CUSTOMER, MANAGER = User("c1"), User("m1", {"pay"})
 
 
 def make_agent(store, log, mode, step=lambda: None):
     """It pays for the orders a and b. The mode says how: with which option, or through which host."""
     asks = mode in ("confirm", "sub-agent", *HOSTS)
+    approvers = "pay" if mode.startswith("deferred") else None
 
-    @tool(read_only=False, idempotent=mode == "idempotent", requires_confirmation=asks or None)
+    @tool(read_only=False, idempotent=mode == "idempotent", requires_confirmation=asks or None, approvers=approvers)
     def pay(order: str, ctx: CallContext):
         step()
         with Path(log).open("a") as file:
@@ -37,7 +41,7 @@ def make_agent(store, log, mode, step=lambda: None):
 
     plan = call("run_plan", steps=[{"id": "b", "tool": "pay", "args": {"order": "b"}}])
     script, tools = [call("pay", order="a"), plan, "ok"], [pay]
-    if mode == "sub-agent":
+    if mode.endswith("sub-agent"):
         sub = Agent(ScriptedModel(script, by_history=True), tools, store=":memory:")
         script, tools = [call("sub", task="pay"), "ok"], [sub.as_tool("sub", "Pays.")]
     elif mode == "undo":
@@ -49,12 +53,21 @@ def make_agent(store, log, mode, step=lambda: None):
             {"id": "z", "tool": tool(lambda: 1 / 0, name="z", read_only=True)},
         ]
         script, tools = [call("both"), "ok"], [composite("both", "", inputs={}, steps=steps)]
+    if approvers:
+        wanted = script[:1] if mode.endswith("sub-agent") else [call("pay", order="a"), call("pay", order="b")]
+        script = [lambda messages: wanted if messages[-1].type == "human" and not late(messages) else "ok"] * 20
     agent = Agent(ScriptedModel(script, by_history=True), tools, store=store)
+    agent.chats = bool(approvers)
     if mode in HOSTS:  # the agent only lends its store and its checkpointer
         agent.host = HOSTS[mode](
             ScriptedModel(script, by_history=True), tools, agent.graph.checkpointer, store=agent.store
         )
     return agent
+
+
+def late(messages):
+    """The slots of the results that the model was told after it had gone on. Until then it sends its calls again."""
+    return [meta(one)["late"] for one in messages if "late" in meta(one)]
 
 
 def effects(log, thread):
@@ -67,12 +80,18 @@ def finish(agent, log, thread):
     """Take a thread to its end as a careful person would, who checks before repeating a payment that is in doubt."""
     if hasattr(agent, "host"):
         return finish_in_host(agent.host, log, thread)
-    run = agent.run("pay", thread=thread, request_id=thread)
-    while run.status == "waiting":
+    user, approver = (CUSTOMER, MANAGER) if agent.chats else (None, None)
+    run = agent.run("pay", thread=thread, request_id=thread, user=user)
+    if agent.chats:
+        run = agent.run("Well?", thread=thread, user=user)
+    while run.pending or run.status == "waiting":
         paid = [order for order, _ in effects(log, thread)]
         doubted = [one.id for one in run.pending if one.reason == "outcome_unknown" and order_of(one) in paid]
-        run = agent.resume(thread, [one.reject("Paid.") if one.id in doubted else one.approve() for one in run.pending])
+        decisions = [one.reject("Paid.") if one.id in doubted else one.approve() for one in run.pending]
+        run = agent.resume(thread, decisions, user=approver)
     assert run.answer == "ok", run
+    assert sorted(late(run.messages)) == sorted({meta(one).get("waiting") for one in run.messages} - {None})
+    assert bool(late(run.messages)) == agent.chats
     return None
 
 
@@ -178,6 +197,42 @@ def race(store, log, rounds, racers, mode="confirm"):
         codes = [exit_code(process) for process in [start(resume, thread, barrier) for _ in range(racers)]]
         assert set(codes) <= {0, 7}
         winners.append(codes.count(0))
+    return winners
+
+
+def race_to_decide(store, log, rounds):
+    """Two managers approve a deferred payment while the customer withdraws it, and writes. Returns who got through."""
+
+    def defer(thread):
+        for message in ("pay", "Well?"):
+            make_agent(store, log, "deferred").run(message, thread=thread, user=CUSTOMER)
+
+    def act(thread, barrier, action):
+        agent = make_agent(store, log, "deferred")
+        pending = agent.get_run(thread, user=CUSTOMER).pending[0]
+        barrier.wait()
+        while True:
+            try:
+                if action == "write":
+                    agent.run("Hello?", thread=thread, user=CUSTOMER)
+                elif action == "withdraw":
+                    agent.resume(thread, [pending.reject()], user=CUSTOMER)
+                else:
+                    agent.resume(thread, [pending.approve()], user=MANAGER)
+                return
+            except ThreadBusyError:
+                time.sleep(0.01)
+            except (DecisionError, ThreadAccessError):
+                sys.exit(7)
+
+    winners, actions = [], ["approve", "withdraw", "approve", "write"]
+    for thread in (f"t{n}" for n in range(rounds)):
+        assert exit_code(start(defer, thread)) == 0
+        barrier = multiprocessing.Barrier(len(actions))
+        actions.append(actions.pop(0))
+        codes = [exit_code(process) for process in [start(act, thread, barrier, action) for action in actions]]
+        assert set(codes) <= {0, 7}
+        winners.append(sorted(action for action, code in zip(actions, codes, strict=True) if not code))
     return winners
 
 

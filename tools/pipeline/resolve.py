@@ -6,6 +6,8 @@ from toolrig.tools.errors import ToolPermissionError, ToolRejectedError
 from toolrig.tools.pipeline.catalogue import RegisteredTool
 from toolrig.tools.pipeline.flow import GO, CallRun, Next, Replay
 from toolrig.tools.pipeline.overtaking import behind_deferred, outlasts_message
+from toolrig.tools.store.ledger import Claim
+from toolrig.tools.store.started import delegated_writes
 from toolrig.tools.util.serialise import to_json
 
 
@@ -26,7 +28,7 @@ async def resolve(run: CallRun) -> Next:
         if own.state == "paused":
             run.claim = own  # so that a refusal ends it
         if declined:
-            raise ToolRejectedError(await _part_way(run) if own.state == "paused" else run.say("not_repeated"))
+            raise ToolRejectedError(await _part_way(run, own) if own.state == "paused" else run.say("not_repeated"))
         run.entry = found or RegisteredTool(tool_from_schema({"name": own.tool}, dict))  # somebody must still decide
         return GO
     run.entry = entry = scope.tools.resolve(call)
@@ -40,10 +42,14 @@ async def resolve(run: CallRun) -> Next:
     return GO
 
 
-async def _part_way(run: CallRun) -> str:
+async def _part_way(run: CallRun, claim: Claim) -> str:
     """What the model is told of a paused call that is declined, with what its sub-agent had done."""
     store, call = run.scope.store, run.call
     steps = await store.run(store.contents.steps, run.scope.thread, call.reply)
     run.result.steps = [Result.from_record(one) for slot, one in steps.items() if Slot(slot).parent == call.slot]
-    done = "; ".join(f"{one.tool} {to_json(one.args)[:200]}" for one in run.result.steps if one.ok)
+    writes = await store.run(delegated_writes, store, claim)  # one that was stopped has stored no steps
+    run.result.steps = run.result.steps or writes
+    if any(one.running or (one.error and one.error.uncertain) for one in writes):
+        run.notes.append(run.say("may_have_happened"))
+    done = "; ".join(f"{one.tool} {to_json(one.args)[:200]}" for one in writes or run.result.steps if one.ok)
     return run.say("declined_part_way") + (run.say("had_finished", calls=done) if done else "")

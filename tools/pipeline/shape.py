@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from langchain_core.messages import ToolMessage
 
 from toolrig.tools.calls import Result, without_tags
+from toolrig.tools.decisions import ASK_USER
 from toolrig.tools.definition.context import ToolOutput
 from toolrig.tools.errors import StoreError, ToolArgumentError, ToolError, ToolExecutionError
 from toolrig.tools.pipeline.commands import is_command, split
@@ -118,6 +119,9 @@ def _set_error(run: CallRun, result: Result, error: ToolError) -> None:
         advice = "retry_rejected"
     elif error.retryable:
         advice = "retry_after" if error.retry_after else "retry_helps"
+    elif "ask the user" in f"{message} {hint}".lower() and ASK_USER in run.scope.tools.by_name():
+        advice = "retry_ask"
+        run.scope.told.found.append(ASK_USER)  # so that it is offered among many tools too
     elif error.kind == "skipped":
         advice = "retry_skipped"
     else:
