@@ -61,8 +61,9 @@ def show(
     from toolrig.cli.answers import print_answer
     from toolrig.graph.checkpoint import checkpointer_for
     from toolrig.graph.session.output import Outputs
+    from toolrig.graph.state import is_answer
     from toolrig.run import read_run, view
-    from toolrig.tools.calls import is_from_user
+    from toolrig.tools.calls import is_from_user, meta
 
     reader = options.acting or (User(record.owner) if record.owner else None)
     latest = read_run(checkpointer_for(store), store, record.name, reader, Outputs())
@@ -70,10 +71,14 @@ def show(
         return print_json(latest.to_dict())
     starts = [position for position, message in enumerate(latest.messages) if is_from_user(message)]
     turns = (latest.messages[start : end + 1] for start, end in pairwise(starts))
+    late = ((said, meta(one).get("call")) for said, one in pairwise(latest.messages))
+    answered_before = {call["id"]: said.text for said, call in late if call and is_answer(said)}
     for run in (*(view(record, turn, None, [], Outputs(), turn[0].id) for turn in turns), latest):
         words = words_for(run.prompt)
         out.print(text(f"> {run.prompt}", "bold"), soft_wrap=True)
         for call in run.calls:
+            if (said := answered_before.get(call.id)) and said != run.answer:  # which a follow-up has come after
+                print_answer(said)
             _print_result(call, full, words)
         if run.answer is not None:
             out.line()

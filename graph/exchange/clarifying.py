@@ -18,10 +18,10 @@ from toolrig.tools.pipeline.catalogue import RegisteredTool
 def clarifying(turn: Sequence[BaseMessage], tools: Sequence[RegisteredTool], language: Language) -> Form | None:
     """The one call that is left to make: `ask_user` and, once that is answered, the call that failed."""
     by_name, advice = {one.name: one for one in tools}, prompt("retry_ask", language)
-    if ASK_USER not in by_name or not any(one.text.endswith(advice) for one in turn[-3:]):
+    if ASK_USER not in by_name or not any(one.type == "tool" and advice in one.text for one in turn[-3:]):
         return None
     *earlier, latest = results_in(turn)
-    if latest.note.endswith(advice):
+    if advice in latest.note:
         entry, is_asked = by_name[ASK_USER], any(one.tool == ASK_USER for one in earlier[-2:])
         return None if is_asked else Form.of(entry.alias, entry.tool.description, entry.handler.parameters)
     if not (latest.tool == ASK_USER and latest.ok and earlier and (failed := by_name.get(earlier[-1].tool))):

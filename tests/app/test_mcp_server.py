@@ -112,7 +112,7 @@ async def test_a_question_is_answered_in_the_form():
     async def elicit(context, params):
         return types.ElicitResult(action="accept", content={"answer": params.message.upper()})
 
-    code = SERVER.replace("Registry([", "Registry([__import__('toolrig').toolkits.ask_user(), ")
+    code = "from toolrig import toolkits" + SERVER.replace("Registry([", "Registry([toolkits.ask_user(), ")
     server = StdioServerParameters(command=sys.executable, args=["-c", code])
     async with Client(server, elicitation_callback=elicit, read_timeout_seconds=60) as session:
         assert (await session.call_tool("ask_user", {"question": "Which?"})).content[0].text == "WHICH?"

@@ -121,6 +121,6 @@ def test_a_small_model_has_no_choice_but_to_ask_and_then_to_use_the_answer(data,
     endpoint.respond = lambda body: replies[offered()[0]](body)
     run = agent.run("Total amount by month in sales.csv")
     endpoint.respond = None
-    endpoint.say(choose("analyse_data", {**TOTAL, "formats": {"date": "day_first"}}), *["Done."] * 2)
+    endpoint.say(choose("analyse_data", {"formats": {"date": "day_first"}}), *["Done."] * 2)
     run = agent.resume(run.thread, [run.pending[0].answer("Yes")])
     assert (steps[-2:], run.calls[-1].ok) == ([["ask_user"], ["analyse_data", "formats"]], True)
