@@ -76,10 +76,10 @@ class Change:
         with self.database.run(connection, self._select(), self.parameters) as result:
             names = list(result.keys())
             width = len(names) - len(self.assignments)
-            for count, row in enumerate(result, 1):
+            for count, (row, held) in enumerate(_rows(result, width), 1):
                 # Added, so that order does not count. New values are left out, since now() differs each time.
                 if self.verb != "Insert":
-                    fingerprint += int.from_bytes(hashlib.sha256(repr(row[:width]).encode()).digest())
+                    fingerprint += int.from_bytes(hashlib.sha256(held).digest())
                 if count <= SHOWN_ROWS:
                     cells = [_json(cell) for cell in cells_of(row)]
                     old = ", ".join(f"{name}={_short(cell)}" for name, cell in zip(names[:width], cells, strict=False))
@@ -117,6 +117,16 @@ class Change:
 
     def _sql(self, node: Any) -> str:
         return node.sql(self.database.dialect, comments=False).strip() if node else ""
+
+
+def _rows(result: Any, width: int) -> Iterator[tuple[Any, bytes]]:
+    """Each row, and its first columns as bytes. A fetch is a round trip, so small rows come many at a time."""
+    wanted, largest = 16, 1
+    while rows := result.fetchmany(wanted):
+        held = [repr(row[:width]).encode() for row in rows]
+        largest = max(largest, *map(len, held))
+        wanted = max(16, min(2 * wanted, 1000, 1_000_000 // largest))
+        yield from zip(rows, held, strict=True)
 
 
 def _json(value: Any) -> str:

@@ -12,7 +12,7 @@ from toolrig.tools.builtin.shared.pdf import read_pdf
 from toolrig.tools.errors import ToolArgumentError
 
 if TYPE_CHECKING:
-    from lxml.html import HtmlElement
+    from lxml.etree import _Element as HtmlElement
 
 LIMITS = {
     "elements": 500_000,
@@ -53,14 +53,14 @@ def read_page(reply: Reply, pages: str | None) -> tuple[str, list[str]]:
 
 def _markdown(html: str, url: str) -> tuple[str, list[str]]:
     import lxml.etree
-    import lxml.html
     from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 
     # Unlike a browser, lxml drops whatever follows </html>, and refuses an empty document.
     markup = f"{_EARLY_END.sub('', html)}<p>".encode()
-    parser = partial(lxml.html.HTMLParser, encoding="utf-8", huge_tree=True, remove_comments=True)
+    # lxml.html would call Python for each element, and take twice as long.
+    parser = partial(lxml.etree.HTMLParser, encoding="utf-8", huge_tree=True, remove_comments=True)
     lxml.etree.fromstring(markup, parser(target=cast(Any, _Gauge())))
-    page = lxml.html.document_fromstring(markup, parser())
+    page: Any = lxml.etree.fromstring(markup, parser())
     title = " ".join((page.findtext("head/title") or "").split())
     base = urljoin(url, str(page.xpath("string(//base/@href)")))
     _within("characters of links", len(base) * sum(1 for _ in page.iter("a", "img", "video", "audio", "iframe")))
@@ -73,7 +73,8 @@ def _markdown(html: str, url: str) -> tuple[str, list[str]]:
         sub_symbol="~",
         sup_symbol="^",
     )
-    result = convert(lxml.html.tostring(_main_content(page), encoding="unicode", with_tail=False), options)
+    main = lxml.etree.tostring(_main_content(page), method="html", encoding="unicode", with_tail=False)
+    result = convert(main, options)
     text = (result.content or "").strip() or "[The page has no text. It may need JavaScript, and so a browser.]"
     links = [link.href for link in result.metadata.links] + urls_in(text)
     return (text if title in text[:1000] else f"# {title}\n\n{text}"), links
@@ -103,18 +104,19 @@ def _within(what: str, count: int) -> None:
         raise ToolArgumentError(f"The page cannot be read: it has more than {LIMITS[what]:,} {what}.")
 
 
-def _main_content(page: "HtmlElement") -> "HtmlElement":
+def _main_content(page: Any) -> Any:
     """Drop only what the page itself marks as furniture. Guessing from the density of text loses tables and lists."""
     from lxml.etree import strip_attributes, strip_elements
 
     strip_elements(page, *_UNSEEN, with_tail=False)
     mains = [main for main in page.xpath("//*[self::main or @role='main'][not(@hidden)]") if len(main) or main.text]
     root = mains[0] if len(mains) == 1 else page
-    half = len(root.text_content()) / 2
+    half = _length(root) / 2
     waiting = [(element, 0) for element in root]
-    for element, indents in waiting:
+    while waiting:
+        element, indents = waiting.pop()
         # On most of the page, "sidebar" only names the layout, and a script undoes "hidden".
-        if _is_furniture(element) and len(element.text_content()) < half:
+        if _is_furniture(element) and _length(element) < half:
             element.tag = "furniture"
             continue
         indents += element.tag in ("blockquote", "li", "dd")
@@ -127,6 +129,10 @@ def _main_content(page: "HtmlElement") -> "HtmlElement":
         link.tag = "span"
     _within("table cells", sum(map(_cells, root.iter("table"))))
     return root
+
+
+def _length(element: Any) -> float:
+    return float(element.xpath("string-length()"))
 
 
 def _is_furniture(element: "HtmlElement") -> bool:
