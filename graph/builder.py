@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -15,11 +15,13 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Command, StateSnapshot, StateUpdate
 
 from toolrig.graph.checkpoint.on_threads import usable
+from toolrig.graph.checkpoint.sqlite import whole_steps
 from toolrig.graph.invocation import KEY, Invocation
 from toolrig.graph.models.errors import ModelError
 from toolrig.graph.nodes.agent import agent
 from toolrig.graph.nodes.approval import approval
 from toolrig.graph.nodes.tools import tools
+from toolrig.graph.nodes.unwatched import Unwatched
 from toolrig.graph.session.config import AgentConfig
 from toolrig.graph.state import Input, Output, State, extended, new_id, with_ids
 from toolrig.tools.definition.context import User
@@ -35,6 +37,7 @@ from toolrig.tools.util.internals import (
     is_inside_node,
     with_checkpointer,
     with_runtime,
+    wrap_nodes,
 )
 
 FROM_THE_TOP: Any = {"messages": []}  # the input with which a thread goes on if no node is next
@@ -50,6 +53,7 @@ def build_graph(
         builder.add_node(_stoppable(node), input_schema=state)
     builder.add_edge(START, "agent")
     compiled = builder.compile(checkpointer, name="toolrig")
+    wrap_nodes(compiled, Unwatched)
     return Graph(**compiled_fields(compiled), agent_config=agent_config, served=checkpointer is None, memory=memory)
 
 
@@ -120,8 +124,11 @@ class Graph(CompiledStateGraph[State, Any, Input, Output]):
             config = {**config, "configurable": {**config["configurable"], KEY: invocation}}
             if (memory := self._memory(invocation)) is not None:
                 config = with_runtime(config, store=memory)
-            chunks: Any = super().astream(input, config, **kwargs)
-            async with contextlib.aclosing(chunks):
+            saver = self.checkpointer if kwargs.get("durability") == "sync" else None
+            async with (
+                whole_steps(saver, session.scope, config) as saving,
+                contextlib.aclosing(cast(Any, super().astream(input, saving, **kwargs))) as chunks,
+            ):
                 async for chunk in chunks:
                     yield chunk
             if takes_up and not invocation.nodes and not (ended := await super().aget_state(config)).tasks:

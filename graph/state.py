@@ -9,7 +9,6 @@ from langchain_core.messages import (
     AnyMessage,
     BaseMessage,
     HumanMessage,
-    RemoveMessage,
     ToolMessage,
     convert_to_messages,
     messages_from_dict,
@@ -21,25 +20,37 @@ from typing_extensions import TypedDict  # pydantic, which servers use for the s
 from toolrig.tools.calls import META, is_from_user, meta
 from toolrig.tools.util.serialise import digest
 
+_USUAL = (AIMessage, ToolMessage, HumanMessage)
+
+
+class _Merged(list[BaseMessage]):
+    """Messages, with at least all their ids, so that a merge need not go through them again."""
+
+    ids: set[str | None]
+
 
 def merge_messages(current: list[BaseMessage], writes: Sequence[Any]) -> list[BaseMessage]:
     """Like `add_messages`, except that a result goes before what the user has written since its call."""
-    merged = list(current)
-    ids = {message.id for message in merged}
+    merged = _Merged(current)
+    merged.ids = ids = current.ids if isinstance(current, _Merged) else {message.id for message in merged}
     for write in writes:
-        for message in convert_to_messages(write if isinstance(write, list) else [write]):
+        for given in write if isinstance(write, list) else [write]:
+            message = given if type(given) in _USUAL else convert_to_messages([given])[0]
             # Writes are replayed whenever the thread is read, so a missing id must come out the same each time.
-            message.id = message.id or digest(len(merged), merged and merged[-1].id, message.content)
-            if isinstance(message, RemoveMessage):
-                everything = message.id == REMOVE_ALL_MESSAGES
-                merged = [] if everything else [one for one in merged if one.id != message.id]
-                ids = {one.id for one in merged}
-            elif message.id in ids:
-                merged[next(i for i in reversed(range(len(merged))) if merged[i].id == message.id)] = message
+            if not message.id:
+                message.id = digest(len(merged), merged and merged[-1].id, message.content)
+            if message.type == "remove":
+                merged[:] = [] if message.id == REMOVE_ALL_MESSAGES else [one for one in merged if one.id != message.id]
+            elif message.id in ids and (position := _position(merged, message.id)) is not None:
+                merged[position] = message
             else:
                 merged.insert(_place(merged, message), message)
                 ids.add(message.id)
     return merged
+
+
+def _position(messages: list[BaseMessage], id: str) -> int | None:
+    return next((position for position in reversed(range(len(messages))) if messages[position].id == id), None)
 
 
 def _place(messages: list[BaseMessage], message: BaseMessage) -> int:

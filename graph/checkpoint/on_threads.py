@@ -8,7 +8,7 @@ from typing import Any
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from toolrig.graph.checkpoint import OnEngine
+from toolrig.graph.checkpoint.base import OnEngine
 from toolrig.tools.util.concurrency import in_thread
 
 

@@ -8,7 +8,8 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from psycopg import Cursor
 from psycopg.rows import DictRow, dict_row
 
-from toolrig.graph.checkpoint import OnEngine
+from toolrig.graph.checkpoint.base import OnEngine
+from toolrig.graph.checkpoint.recall import Recalling
 from toolrig.tools.environment import extra
 from toolrig.tools.store.engines.postgres import Postgres, setting_up
 from toolrig.tools.util.internals import OwnCursor
@@ -17,7 +18,7 @@ with extra("postgres"):
     from langgraph.checkpoint.postgres import PostgresSaver
 
 
-class PostgresCheckpointer(OnEngine, OwnCursor, PostgresSaver):
+class PostgresCheckpointer(Recalling, OnEngine, OwnCursor, PostgresSaver):
     """The stock saver lets one query run at a time. This one gives each a connection of its own."""
 
     # Versions are compared as text, and a server's stock saver may write to the same thread.

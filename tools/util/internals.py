@@ -54,6 +54,13 @@ def compiled_fields(graph: Any) -> dict[str, Any]:
     return dict(vars(graph))
 
 
+def wrap_nodes(graph: Any, wrap: Callable[[Any, list[Any]], Any]) -> None:
+    """Have a compiled graph run `wrap(sequence, its steps)` in place of each node's sequence."""
+    for name in graph.builder.nodes:
+        node = graph.nodes[name]
+        node.node = wrap(node.node, node.node.steps)
+
+
 def openai_request_body(model: Any, bound: Mapping[str, Any]) -> dict[str, Any]:
     """What a `ChatOpenAI` would send with no messages."""
     return dict(model._get_request_payload([], **bound))

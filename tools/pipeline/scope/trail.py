@@ -16,6 +16,10 @@ MAX_AUDITED_CHARACTERS = 20_000
 
 
 class Trail:
+    """While it has `carriers`, which are graphs whose checkpoints take the lines, `flush` leaves the lines to them."""
+
+    carriers = 0
+
     def __init__(self, store: Store, thread: str) -> None:
         self._store, self._thread = store, thread
         self._entries: list[AuditEntry] = []
@@ -35,7 +39,7 @@ class Trail:
         return appending(entries)
 
     async def flush(self) -> None:
-        if self._entries:
+        if self._entries and not self.carriers:
             await self._store.run(self._store.engine.write, self.take())
 
 

@@ -83,7 +83,7 @@ class Sqlite(Engine):
             try:
                 with connection:
                     connection.execute("BEGIN IMMEDIATE")
-                    return [connection.executemany(sql, rows).rowcount for sql, rows in statements]
+                    return [connection.executemany(sql, rows).rowcount if rows else 0 for sql, rows in statements]
             finally:
                 if durable:
                     connection.execute("PRAGMA synchronous = NORMAL")
