@@ -34,8 +34,12 @@ class RunFacts(Generic[Answer]):
     def cautions(self) -> list[str]:
         """What the tools said about the data behind the answer, and what the provider would not let the model see."""
         replies = [meta(one) for one in self.messages[max(turn_start(self.messages), 0) :] if one.type == "ai"]
-        said = [*(call.cautions for call in self.calls), *(notes.get("cautions", ()) for notes in replies)]
-        return list(dict.fromkeys(caution for cautions in said for caution in cautions))
+        said = [caution for notes in replies for caution in notes.get("cautions", ())]
+        if any(call.cautions for call in self.calls):
+            from toolrig.tools.pipeline.cautions import standing
+
+            said[:0] = standing(self.calls, str(self.answer or ""))
+        return list(dict.fromkeys(said))
 
     def to_dict(self) -> dict[str, Any]:
         """The run as JSON values, without its messages."""

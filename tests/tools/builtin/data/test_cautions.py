@@ -204,3 +204,32 @@ def test_both_languages_give_the_same_facts():
 
     texts = tomllib.loads(Path(wording.__file__).with_name("texts.toml").read_text("utf-8"))
     assert [key for key, text in texts.items() if fields(text["en"]) != fields(text["zh"])] == []
+
+
+JANUARY = "SELECT sum(amount) FROM 'times.csv' WHERE \"at\"{} BETWEEN '2026-01-01' AND '2026-01-31'"
+SHORT, WHOLE = JANUARY.format(""), JANUARY.format("::DATE") + " AND amount > 0"
+
+
+@pytest.mark.parametrize(
+    ("queries", "answer", "stands"),
+    [
+        ([SHORT, WHOLE.replace("sum(amount)", "sum(amount) * 3")], "It was 330.", False),
+        ([SHORT, WHOLE], "It was 110.", False),
+        ([SHORT, WHOLE], "It was 10.", True),
+        ([SHORT, WHOLE], "January was good.", True),
+        ([WHOLE, SHORT], "It was 110.", True),
+        ([SHORT, "SELECT max(amount) + 7 FROM 'times.csv'"], "It was 107.", True),
+        ([SHORT.replace("sum(amount)", "sum(amount) * 37"), WHOLE], "It was 110, against 370.", True),
+        (["SELECT sum(1月 + 2月) FROM 'wide.csv'", "SELECT sum(1月) + sum(2月) FROM 'wide.csv'"], "Both: 65", False),
+        (
+            ["SELECT sum(amount) FROM 'twice.csv'", "SELECT sum(amount) FROM (SELECT DISTINCT * FROM 'twice.csv')"],
+            "It was 435.",
+            True,
+        ),
+    ],
+)
+def test_a_caution_about_a_query_goes_once_the_answer_rests_on_a_better_one(queries, answer, stands):
+    agent = Agent(ScriptedModel([*(scripted("query_data", sql=sql) for sql in queries), answer]), tools=toolkits.data())
+    run = agent.run("Sum it.")
+    assert any(result.cautions for result in run.calls)
+    assert bool(run.cautions) == bool(agent.get_run(run.thread).cautions) == stands
