@@ -4,6 +4,7 @@ python benchmarks/overhead.py [--rounds N] [--only TEXT]
 """
 
 import argparse
+import compileall
 import json
 import os
 import statistics
@@ -15,6 +16,8 @@ from pathlib import Path
 
 from frameworks import FRAMEWORKS
 from model_server import script, serving
+
+import toolrig
 
 DURABLE = "LangChain, durable"
 PEERS = [name for name in FRAMEWORKS if not name.startswith("Toolrig")]
@@ -33,6 +36,13 @@ WORK = {
 def environment(url):
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("TOOLRIG_", "LANG", "OPENAI_"))}
     return {**kept, "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "bench", "PYDANTIC_AI_NO_BANNER": "1"}
+
+
+def compile_toolrig():
+    """As pip does when it installs, and has done for the peers. In a clone, PYTHONDONTWRITEBYTECODE prevents it."""
+    folder = Path(toolrig.__file__).parent
+    for package in (folder, folder / "graph", folder / "tools", folder / "prompts"):
+        compileall.compile_dir(package, quiet=1)
 
 
 def once(url, name, work):
@@ -55,6 +65,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3, help="the median of this many is shown")
     parser.add_argument("--only", default="", help="only the rows whose title holds this text")
     options = parser.parse_args()
+    compile_toolrig()
     print(f"| CPU time | {' | '.join(FRAMEWORKS)} | Best peer ÷ Toolrig | Durable ÷ Toolrig |")
     print("|---" * (len(FRAMEWORKS) + 3) + "|")
     with serving() as url:

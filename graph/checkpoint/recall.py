@@ -46,7 +46,8 @@ class Recalling(BaseCheckpointSaver[str]):
             new = [value for _, _, value in since]
         else:
             history, earlier = super().get_delta_channel_history(config=config, channels=channels)[_CHANNEL], None
-            new = [getattr(seed := history.get("seed", []), "value", seed), *(one[2] for one in history["writes"])]
+            seed: Any = history.get("seed", [])
+            new = [getattr(seed, "value", seed), *(value for _, _, value in history["writes"])]
         if len(history["writes"]) >= MIN_WRITES and (fields := _fields(new)) is not None:
             kept, as_stored = (earlier.fields, earlier.as_stored) if earlier else ([], [])
             self._reads[key] = _Read(checkpoint, history, [*kept, *fields], [*as_stored, *copy.deepcopy(fields)])
@@ -56,15 +57,16 @@ class Recalling(BaseCheckpointSaver[str]):
 
     def _since(self, earlier: _Read, config: Any) -> list[Any] | None:
         """The writes from the earlier checkpoint up to this one, or None unless that is a near ancestor."""
-        steps, saved = [], self.get_tuple(config)
-        while saved and saved.checkpoint["id"] > earlier.checkpoint and len(steps) < MAX_STEPS_BACK:
-            if not (saved := (saved.parent_config and self.get_tuple(saved.parent_config)) or None):
-                return None
-            if _CHANNEL in saved.checkpoint["channel_values"]:
-                return None
-            steps.append([write for write in saved.pending_writes or () if write[1] == _CHANNEL])
-        is_reached = saved and saved.checkpoint["id"] == earlier.checkpoint
-        return [write for step in reversed(steps) for write in step] if is_reached else None
+        writes: list[Any] = []
+        saved = self.get_tuple(config)
+        for _ in range(MAX_STEPS_BACK):
+            if saved and saved.checkpoint["id"] == earlier.checkpoint:
+                return writes
+            saved = self.get_tuple(saved.parent_config) if saved and saved.parent_config else None
+            if not saved or _CHANNEL in saved.checkpoint["channel_values"]:  # which is a snapshot
+                break
+            writes[:0] = [write for write in saved.pending_writes or () if write[1] == _CHANNEL]
+        return None
 
 
 def _fields(values: list[Any]) -> list[dict[str, Any]] | None:

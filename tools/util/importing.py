@@ -1,0 +1,23 @@
+"""Importing large libraries quickly."""
+
+import contextlib
+import gc
+import sys
+from collections.abc import Iterator
+
+_MANY_MODULES = 100
+
+
+@contextlib.contextmanager
+def uncollected() -> Iterator[None]:
+    """Imports make many objects and next to no garbage, and looking for it takes a fifth of their time."""
+    was_on, modules = gc.isenabled(), len(sys.modules)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            if len(sys.modules) > modules + _MANY_MODULES and not gc.get_freeze_count():
+                gc.freeze()
+                gc.unfreeze()  # which leaves them in the oldest generation, without a look at each
+            gc.enable()
