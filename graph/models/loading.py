@@ -13,7 +13,6 @@ from langchain_core.runnables.config import merge_configs
 from pydantic import ValidationError
 
 from toolrig.graph.models.base import Model
-from toolrig.graph.models.chat import Chat
 from toolrig.graph.models.completions import Completions
 from toolrig.graph.models.ollama import Ollama
 from toolrig.graph.models.presets import PRESETS, is_named
@@ -32,6 +31,8 @@ _SDK_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "timeout": 
 def load_model(model: Any, timeout: float = 300.0, settings: Mapping[str, Any] | None = None) -> Model:
     if isinstance(model, str) and model.strip():
         return _from_name(model.strip(), timeout, settings)
+    from toolrig.graph.models.chat import Chat  # a model that is named needs none of LangChain's
+
     outer, bound, config = _unwrap(model)
     inner = _unwrap(outer.runnable)[0] if isinstance(outer, RunnableWithFallbacks) else outer
     if not hasattr(inner, "astream") or not hasattr(inner, "bind_tools"):

@@ -155,3 +155,10 @@ def test_a_runtime_in_the_config_still_reaches_the_nodes():
     builder = StateGraph(State).add_node("look", lambda _: seen.append(get_runtime().store)).add_edge(START, "look")
     builder.compile().invoke({"inside": False}, internals.with_runtime({}, store=memory))
     assert seen == [memory]
+
+
+def test_a_compiled_node_is_still_a_sequence_that_can_be_wrapped():
+    compiled, steps = graph(), []
+    internals.wrap_nodes(compiled, lambda stock, own: RunnableLambda(lambda _: steps.extend(own)) | stock)
+    assert compiled.invoke({"inside": False}) == {"inside": True}
+    assert [step.name for step in steps] == ["look", "_write"]
