@@ -34,12 +34,17 @@ NEWS = hit("https://news.example.com/q1", "一季度家电消费回暖", "以旧
 def results(request):
     """What the model has been told so far, without the tags around outside text."""
     texts = [message["content"] for message in request["messages"] if message["role"] == "tool"]
-    return [json.loads(re.sub(r"</?untrusted-.*>", "", text)) for text in texts]
+    texts = [re.sub(r"</?untrusted-.*>", "", text).strip() for text in texts]
+    return [json.loads(text) if text[0] in "[{" else table_in(text) for text in texts]
+
+
+def table_in(text):
+    return [line.split("|") for line in text.partition("\n\n")[0].splitlines()]
 
 
 def write_report(request):
     _, table, [news], chart = results(request)
-    rows = [f"| {month} | {Decimal(str(sales)):,.2f} |" for month, sales in table["rows"]]
+    rows = [f"| {month} | {Decimal(sales):,.2f} |" for month, sales in table[1:]]
     parts = ["| 月份 | 销售额 |", "|---|---|", *rows, "", f"![趋势]({chart['path']})", ""]
     markdown = "\n".join([*parts, f"[{news['title']}]({news['url']})"])
     return calls(("write_report", {"title": "一季度销售报告", "markdown": markdown, "filename": "一季度.html"}))

@@ -59,13 +59,9 @@ class Hostile:
         (["a\ud800"], "a\ufffd"),
         ("a\ud800\x00", "a\ufffd"),
         (10**30, "1" + "0" * 30),
-        (pandas.DataFrame({"区": ["东"] * 99, "n": range(99)}), '["东",50]'),
-        (pandas.DataFrame({"k": ["a"], "n": [2]}).groupby("k").sum(), '["a",2]'),
         (numpy.arange(6).reshape(2, 3).T, "[[0,3],[1,4],[2,5]]"),
         (dataclasses.make_dataclass("P", ["x"])(Path("a")), '{"x":"a"}'),
-        (pandas.Series([1, 2], index=["a", "a"]), '[["a",1],["a",2]]'),
         (pandas.Series([1, 2], index=["a", "b"]), '{"a":1,"b":2}'),
-        (pandas.DataFrame({"n": [7]}, index=pandas.RangeIndex(2020, 2021, name="year")), "[[2020,7]]"),
         ([pandas.NA, pandas.NaT], "[null,null]"),
         (collections.UserString("abc"), '"abc"'),
         (Town("北京"), '{"name":"北京","roads":[]}'),
@@ -82,6 +78,26 @@ def test_any_return_value_reaches_the_model_and_the_store(value, shown, endpoint
     assert run.calls[0].ok
     assert shown in endpoint.results()[0]
     assert agent.get_run(run.thread).calls[0].text == endpoint.results()[0]
+
+
+@pytest.mark.parametrize(
+    ("value", "stored", "sent"),
+    [
+        (pandas.DataFrame({"区": ["东"] * 99, "n": range(99)}), '["东",50]', "\n东|50\n"),
+        (pandas.DataFrame({"k": ["a"], "n": [2]}).groupby("k").sum(), '["a",2]', "k|n\na|2"),
+        (pandas.Series([1, 2], index=["a", "a"]), '[["a",1],["a",2]]', "\na|1\na|2"),
+        (
+            pandas.DataFrame({"n": [7]}, index=pandas.RangeIndex(2020, 2021, name="year")),
+            "[[2020,7]]",
+            "year|n\n2020|7",
+        ),
+    ],
+)
+def test_a_table_is_stored_as_json_and_sent_as_lines(value, stored, sent, endpoint):
+    endpoint.say(calls(("t", {})), "ok")
+    agent = Agent("m", [tool(lambda: value, name="t")])
+    assert stored in agent.get_run(agent.run("hi").thread).calls[0].text
+    assert sent in endpoint.results()[0]
 
 
 def test_a_generator_is_run_inside_the_call():
