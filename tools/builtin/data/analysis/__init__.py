@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from toolrig.prompts import prompt
 from toolrig.tools.arguments.schemas import Schema
 from toolrig.tools.builtin.data.runner import Runner
+from toolrig.tools.builtin.shared.parameters import UNSTATED, Text
 from toolrig.tools.definition.context import CallContext, ToolOutput, User
 from toolrig.tools.definition.guide import Narrowing, Translate
 from toolrig.tools.definition.tool import Tool, guided, tool
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from toolrig.tools.builtin.data.analysis.profile import Query
 
 MAX_GROUPS = 1_000_000
+
+Statistic = Literal["sum", "average", "count", "count_distinct", "max", "min", "median"]
 
 
 def analysis_tool(run: Runner, seconds: float) -> Tool:
@@ -36,33 +39,20 @@ def analysis_tool(run: Runner, seconds: float) -> Tool:
     async def analyse_data(
         call: CallContext,
         table: str,
-        measure: str = "",
-        statistic: Literal["sum", "average", "count", "count_distinct", "max", "min", "median"] = "sum",
-        group_by: str = "",
-        period: str = "",
+        measure: Text = "",
+        statistic: Annotated[Statistic, UNSTATED] = "sum",
+        group_by: Text = "",
+        period: Text = "",
         filters: list[str] | None = None,
-        top: int = 0,
-        chart: bool = False,
-        forecast: Annotated[int, Field(ge=0, le=36)] = 0,
-        date_column: str = "",
-        formats: dict[str, str] | None = None,
+        top: Annotated[int, UNSTATED] = 0,
+        chart: Annotated[bool, UNSTATED] = False,
+        forecast: Annotated[int, Field(ge=0, le=36), UNSTATED] = 0,
+        date_column: Text = "",
+        formats: Annotated[dict[str, str] | None, WithJsonSchema({"type": "object"})] = None,
     ) -> ToolOutput:
-        """Analyse one measure of a table: totals, shares, changes, highest and lowest, trend and what drove it.
-
-        Prefer it to SQL wherever the question fits. Sheets with a column for each month work too.
-
-        Args:
-            table: A file, sheet or DataFrame, as in query_data.
-            measure: A number column, or arithmetic on some. To count rows, none.
-            statistic: Of the measure.
-            group_by: A column or a unit of time, from day to year; also weekday.
-            period: Such as 2024-Q3 or 2024-03..2024-06. Several, with commas, are compared.
-            filters: Each is "column = value", or with != > >= < <= or contains. Repeat = for alternatives.
-            top: List only the n highest groups, or with -n the lowest.
-            chart: Also draw the groups.
-            forecast: How many further periods to forecast.
-            date_column: If there are several.
-            formats: As in query_data.
+        """Use before SQL: a `statistic` of a `measure` (column or arithmetic) in `table`, with shares and trend.
+        `group_by` a column, or day…year. `period`: 2024-Q3,2025-01..2025-06. `filters`: "city = Paris". `top` n or -n.
+        Can `chart`, or `forecast` n periods. `date_column`, `formats`: if an error asks.
         """
         from toolrig.tools.builtin.data.analysis.form import Form
         from toolrig.tools.builtin.data.analysis.outcome import analyse

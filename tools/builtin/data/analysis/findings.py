@@ -166,7 +166,8 @@ class Findings:
         self._add("change", first=first, last=last, start=series[first], end=series[last], change=change)
         steps = {later: series[later] - series[one] for one, later in pairwise(series) if one.moved(1) == later}
         for key, period in _extremes(steps, "step_rise", "step_fall") if len(series) > 2 else ():
-            self._add(key, group=group, name=period, change=say.change(series[period.moved(-1)], series[period]))
+            before = period.moved(-1)
+            self._add(key, group=group, name=period, before=before, change=say.change(series[before], series[period]))
         if of.adds_up:
             self._add("mean", group=group, value=sum(series.values()) / len(series))
             fixed, values = {one.column for one in of.filters}, of.profile.values
