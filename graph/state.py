@@ -1,6 +1,6 @@
 """The graph's state. Who asked, and what was approved, are in the store instead, where no client can set them."""
 
-import uuid
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NotRequired, Self, get_type_hints
 
@@ -112,7 +112,7 @@ def extended(schema: Any, extra: Any) -> Any:
 
 
 def new_id() -> str:
-    return uuid.uuid4().hex
+    return secrets.token_hex(16)
 
 
 def with_ids(update: Any) -> Any:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -275,6 +276,7 @@ class Result:
 
         return ToolMessage(
             self.text,
+            id=secrets.token_hex(16),
             tool_call_id=self.id,
             name=self.tool,
             status="success" if self.ok else "error",

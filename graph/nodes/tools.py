@@ -12,7 +12,7 @@ from toolrig.graph.exchange.replies import calls_of, key_of, with_arguments
 from toolrig.graph.exchange.request import Exchange
 from toolrig.graph.invocation import Invocation
 from toolrig.graph.session.output import FINAL_ANSWER
-from toolrig.graph.state import Paused, State, merge_messages, new_id, open_reply, paused_reply, with_ids
+from toolrig.graph.state import Paused, State, merge_messages, open_reply, paused_reply, with_ids
 from toolrig.tools.calls import Call, Result, is_from_user, meta
 from toolrig.tools.errors import ToolPermissionError
 from toolrig.tools.pipeline.call import run_call
@@ -135,7 +135,6 @@ def _messages(batch: Batch, reply: AIMessage, calls: list[Call], results: list[R
     """One result for each call, in their order, after the reply again if what ran differs from what it says."""
     written: list[BaseMessage] = [result.to_message() for result in results]
     for message, call, result in zip(written, calls, results, strict=True):
-        message.id = new_id()
         if result.waiting:
             meta(message)["waiting"] = call.slot
     if (answer := _direct_answer(batch, calls, results)) is not None:
