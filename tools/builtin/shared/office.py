@@ -1,10 +1,12 @@
 """Word and PowerPoint files as Markdown, and the tables in Word files."""
 
+import gc
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from toolrig.tools.builtin.shared.pdf import markdown_table
 from toolrig.tools.environment import extra
@@ -16,9 +18,25 @@ MAX_XML_BYTES = 25_000_000
 MAX_UNPACKED_BYTES = 500_000_000
 MAX_CELLS = 1_000_000
 
+T = TypeVar("T")
 Merge = tuple[tuple[int, int], tuple[int, int]]
 
 _OLD_FORMAT = b"\xd0\xcf\x11\xe0"  # which is also what holds a file that has a password
+
+
+def _remembered(read: Callable[[Path], T]) -> Callable[[Path], T]:
+    """A document is read in parts, searched and queried, so the last few stay parsed until they change."""
+
+    @lru_cache(maxsize=4)
+    def of_version(path: Path, *_version: int) -> T:
+        return read(path)
+
+    @wraps(read)
+    def remembering(path: Path) -> T:
+        stat = path.stat()
+        return of_version(path, stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+    return remembering
 
 
 def word_text(path: Path) -> str:
@@ -46,7 +64,8 @@ def word_tables(path: Path) -> list[tuple[list[list[str]], list[Merge]]]:
     return [_grid(table) for table in _word_page(path).xpath("//table[not(ancestor::table)]")]
 
 
-def slide_texts(path: Path) -> list[str]:
+@_remembered
+def slide_texts(path: Path) -> tuple[str, ...]:
     """Each slide's text from top to bottom, with its tables, its charts' figures and the speaker's notes."""
     with _opening(path, "PowerPoint"):
         with extra("office"):
@@ -58,7 +77,7 @@ def slide_texts(path: Path) -> list[str]:
             if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) and notes.text.strip():
                 parts.append(f"Notes: {notes.text}")
             texts.append("\n\n".join(part for part in parts if part.strip()).replace("\v", "\n"))
-        return texts
+        return tuple(texts)
 
 
 @contextmanager
@@ -85,12 +104,23 @@ def _opening(path: Path, program: str) -> Iterator[None]:
 def _word_page(path: Path) -> Any:
     import lxml.html
 
+    return lxml.html.fragment_fromstring(_word_html(path), create_parent="div")
+
+
+@_remembered
+def _word_html(path: Path) -> str:
     with _opening(path, "Word"), path.open("rb") as file:
         with extra("office"):
             import mammoth
         unread = mammoth.images.img_element(lambda _: {"src": "picture"})
-        html = mammoth.convert_to_html(file, convert_image=unread, include_embedded_style_map=False).value
-    return lxml.html.fragment_fromstring(html, create_parent="div")
+        # Mammoth builds millions of objects, and the collector's walks over them take most of its time.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return str(mammoth.convert_to_html(file, convert_image=unread, include_embedded_style_map=False).value)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def _grid(table: Any) -> tuple[list[list[str]], list[Merge]]:
