@@ -61,6 +61,14 @@ async def wait(seconds: float) -> str:
     return "done"
 
 
+@read
+async def count(context: Context) -> str:
+    await context.report_progress(1, 2)
+    await context.report_progress(2, 2, "Shelves done")
+    await asyncio.sleep(0.1)
+    return "done"
+
+
 if __name__ == "__main__":
     if sys.argv[1:]:
         server.run(sys.argv[1], port=int(sys.argv[2]))

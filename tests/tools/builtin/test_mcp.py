@@ -15,7 +15,8 @@ from pathlib import Path
 import pytest
 
 from support import need
-from toolrig import ConfigError, Registry, tool, toolkits
+from toolrig import Agent, ConfigError, Registry, tool, toolkits
+from toolrig.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.integration
 
@@ -212,3 +213,8 @@ def test_a_published_server_works_from_a_file():
 def test_a_server_of_the_older_transport_needs_no_type(port):
     with http_shop("sse", port):
         assert connect(shop={"url": f"http://127.0.0.1:{port}/sse"}).call("shop_show", {}).ok
+
+
+def test_a_servers_progress_reaches_the_stream():
+    agent = Agent(ScriptedModel([call("shop_count"), "Done."]), connect(shop=SHOP))
+    assert [event.text for event in agent.stream("Count") if event.type == "progress"] == ["1 of 2", "Shelves done"]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolrig.tools.builtin.mcp.connection import Session
-from toolrig.tools.definition.context import ToolOutput
+from toolrig.tools.definition.context import CallContext, ToolOutput
 from toolrig.tools.definition.tool import Tool, tool_from_schema
 from toolrig.tools.environment import extra
 from toolrig.tools.errors import ConfigError, ToolExecutionError
@@ -71,8 +71,8 @@ def _tools(session: Session, listed: "list[types.Tool]") -> list[Tool]:
 
 
 def _tool(session: Session, remote: "types.Tool") -> Tool:
-    async def call(**args: Any) -> ToolOutput:
-        return _output(await session.call(remote.name, args))
+    async def call(_toolrig_call: CallContext, **args: Any) -> ToolOutput:  # a name that no server's parameter has
+        return _output(await session.call(remote.name, args, _toolrig_call.progress))
 
     read_only = bool(remote.annotations and remote.annotations.read_only_hint)
     definition = {

@@ -6,7 +6,7 @@ import math
 import re
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import parse_qsl, urlsplit
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 START_SECONDS = 120
 STOP_SECONDS = 6
 MAX_PAGES = 1000
+
+Tell = Callable[[str], None]
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
@@ -108,9 +110,9 @@ class Session:
         line = self._line.get()
         return asyncio.run_coroutine_threadsafe(self._list_tools(line), line.loop)
 
-    async def call(self, tool: str, args: dict[str, Any]) -> "types.CallToolResult":
+    async def call(self, tool: str, args: dict[str, Any], tell: Tell) -> "types.CallToolResult":
         line = self._line.peek() or await in_thread(self._line.get)
-        return await on_loop(self._call(line, tool, args), line.loop)
+        return await on_loop(self._call(line, tool, args, tell), line.loop)
 
     def close(self) -> None:
         self._line.close()
@@ -131,10 +133,15 @@ class Session:
         except Exception as error:
             raise ConfigError(f"MCP server {self.name} cannot be used: {_reason(error)}") from None
 
-    async def _call(self, line: _Line, tool: str, args: dict[str, Any], again: bool = True) -> "types.CallToolResult":
+    async def _call(
+        self, line: _Line, tool: str, args: dict[str, Any], tell: Tell, again: bool = True
+    ) -> "types.CallToolResult":
         from httpx2 import ConnectError, ConnectTimeout
         from mcp import MCPError, types
         from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            tell(message or (f"{progress:g} of {total:g}" if total else f"{progress:g}"))
 
         connection = line.connection()
         try:
@@ -142,13 +149,13 @@ class Session:
         except Exception as error:
             raise ToolConnectionError(f"MCP server {self.name} is down: {_reason(error)}", uncertain=False) from None
         try:
-            return await client.call_tool(tool, args)
+            return await client.call_tool(tool, args, progress_callback=report)
         except (ConnectionClosedError, SessionNotFoundError) as error:
             connection.close()
             unsent = isinstance(error.__cause__, ConnectError | ConnectTimeout)
             unheard = unsent or isinstance(error, SessionNotFoundError)
             if unheard and again:
-                return await self._call(line, tool, args, again=False)
+                return await self._call(line, tool, args, tell, again=False)
             raise ToolConnectionError(f"MCP server {self.name}: {_reason(error)}", uncertain=not unheard) from None
         except MCPError as error:
             if error.code == types.INVALID_PARAMS:
