@@ -43,7 +43,7 @@ def calculator() -> list[Tool]:
 
     @tool(category="math", read_only=True, untrusted=False)
     def calculate(expression: str) -> str:
-        """Use for exact arithmetic: an `expression` such as round(12*(1+4.5%)**3, 2)."""
+        """Use for exact arithmetic on an `expression`: round(9*1.2**3, 2)."""
         try:
             with decimal.localcontext(_CONTEXT):
                 return _Calculation(expression).result()

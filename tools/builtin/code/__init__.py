@@ -14,7 +14,7 @@ from toolrig.tools.definition.tool import Tool, tool
 from toolrig.tools.errors import ConfigError
 from toolrig.tools.util.concurrency import in_thread
 
-_DESCRIPTION = "Run Python `code` and get its output. Use for loops and dates. No network or state. {abilities}"
+_DESCRIPTION = "Use for loops and dates: run Python `code`, with no network or state. {abilities}"
 _TOOLS = "Read-only tools are functions in it."
 _SPARE_SECONDS = 90  # for starting the sandbox, and for the tools that the code calls
 

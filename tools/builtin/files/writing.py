@@ -52,7 +52,7 @@ def writers(shared: Workspace) -> list[Tool]:
 
     @tool(category="files", read_only=False, untrusted=False, requires_confirmation=overwrites, preview=preview_write)
     def write_file(path: Filled, content: str, call: CallContext) -> str:
-        """Save `content` as the whole text file at `path`. For a part, use edit_file."""
+        """Use to save `content` as the whole text file at `path`."""
         workspace = shared.for_call(call)
         file = workspace.resolve(path)
         if is_creation(file, content) or not os.path.lexists(file):
@@ -71,7 +71,7 @@ def writers(shared: Workspace) -> list[Tool]:
     def edit_file(
         path: str, old: Filled, new: str, call: CallContext, replace_all: Annotated[bool, UNSTATED] = False
     ) -> str:
-        """Use to replace the exact text `old` with `new` in the file at `path`, once or `replace_all`."""
+        """Use to replace exact text `old` with `new` in file `path`, once or `replace_all`."""
         workspace = shared.for_call(call)
         file = workspace.existing(path)
         with _locked(file.parent):
