@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -58,13 +59,16 @@ def test_a_pages_examples_run_from_top_to_bottom(page, services, tmp_path_factor
     command = [sys.executable, "-X", "utf8", script]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=200)
     assert done.returncode == 0, done.stderr
+    for shown in re.findall(r"<!-- printed -->\n```text\n(.*?)```", page.read_text(encoding="utf-8"), re.S):
+        assert shown in done.stdout
 
 
 def anchors(page):
     """As GitHub makes them from headings."""
     found = tokens(page)
     titles = [found[index + 1].content for index, token in enumerate(found) if token.type == "heading_open"]
-    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+    counts = Counter(re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles)
+    return {*counts, *(f"{name}-{number}" for name, count in counts.items() for number in range(1, count))}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
