@@ -1,6 +1,7 @@
 """The same agent in each framework, with default settings. As a script, it measures one framework in this process.
 
-Each builder takes plain functions and gives `await run(prompt, stream)`, which returns the answer.
+Each builder takes plain functions and gives `await run(prompt, stream)`, which returns the answer. With `delegates`,
+the functions belong to a sub-agent, which is the agent's one tool.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ import statistics
 import sys
 import time
 import uuid
+from functools import partial
 from pathlib import Path
 
 LIMIT = 100_000  # on steps, which every framework caps well below 200 by default
@@ -30,16 +32,28 @@ def lookups():
     return [make(n) for n in range(15)]
 
 
-async def toolrig(functions, read_only=True, through_graph=False):
+def as_helper(run):
+    """The peers' documented way to delegate is a tool that runs the other agent."""
+
+    async def helper(task: str) -> str:
+        """Does a task."""
+        return await run(task, False)
+
+    return helper
+
+
+async def toolrig(functions, delegates, read_only=True, through_graph=False):
     from toolrig import Agent
 
     agent = Agent("bench", functions, policies={"*": {"read_only": read_only}}, max_steps=LIMIT)
+    if delegates:
+        agent = Agent("bench", [agent.as_tool("helper", "Does a task.")], max_steps=LIMIT)
 
     async def run(prompt, stream):
         if through_graph:
             return await through_langgraph(agent.graph, prompt, stream)
         if stream:
-            return "".join([event.text async for event in agent.astream(prompt)])
+            return "".join([event.text async for event in agent.astream(prompt) if event.type == "text"])
         return (await agent.arun(prompt)).answer
 
     return run
@@ -56,24 +70,32 @@ async def through_langgraph(graph, prompt, stream):
     return (await graph.ainvoke(*arguments))["messages"][-1].text
 
 
-async def langchain(functions, durable=False):
+async def langchain(functions, delegates, durable=False, with_middleware=False):
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
 
-    saver = None
+    saver, middleware = None, []
     if durable:
         import aiosqlite
         from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
         saver = AsyncSqliteSaver(await aiosqlite.connect("runs.db"))
-    graph = create_agent(ChatOpenAI(model="bench"), functions, checkpointer=saver)
+    if with_middleware:
+        from toolrig import Middleware
+
+        middleware = [Middleware(store="toolrig.db", policies={"*": {"read_only": True}})]
+    if delegates:
+        functions = [as_helper(await langchain(functions, False, durable, with_middleware))]
+    graph = create_agent(ChatOpenAI(model="bench"), functions, middleware=middleware, checkpointer=saver)
     return lambda prompt, stream: through_langgraph(graph, prompt, stream)
 
 
-async def pydantic_ai(functions):
+async def pydantic_ai(functions, delegates):
     from pydantic_ai import Agent, UsageLimits
     from pydantic_ai.models.openai import OpenAIChatModel
 
+    if delegates:
+        functions = [as_helper(await pydantic_ai(functions, False))]
     agent, limits = Agent(OpenAIChatModel("bench"), tools=functions), UsageLimits(request_limit=LIMIT)
 
     async def run(prompt, stream):
@@ -85,11 +107,13 @@ async def pydantic_ai(functions):
     return run
 
 
-async def openai_agents(functions):
+async def openai_agents(functions, delegates):
     import agents
     from openai import AsyncOpenAI
 
     agents.set_tracing_disabled(True)  # or it would upload traces to OpenAI
+    if delegates:
+        functions = [as_helper(await openai_agents(functions, False))]
     model = agents.OpenAIChatCompletionsModel("bench", AsyncOpenAI())
     agent = agents.Agent("bench", model=model, tools=[agents.function_tool(one) for one in functions])
 
@@ -107,11 +131,12 @@ async def openai_agents(functions):
 FRAMEWORKS = {
     "Toolrig": toolrig,
     "LangChain": langchain,
-    "LangChain, durable": lambda functions: langchain(functions, durable=True),
+    "LangChain, durable": partial(langchain, durable=True),
     "Pydantic AI": pydantic_ai,
     "OpenAI Agents": openai_agents,
-    "Toolrig, agent.graph": lambda functions: toolrig(functions, through_graph=True),
-    "Toolrig, write tools": lambda functions: toolrig(functions, read_only=False),
+    "Toolrig, agent.graph": partial(toolrig, through_graph=True),
+    "Toolrig, write tools": partial(toolrig, read_only=False),
+    "Toolrig, Middleware in durable LangChain": partial(langchain, durable=True, with_middleware=True),
 }
 
 
@@ -125,9 +150,9 @@ def stored_bytes():
     return 0
 
 
-async def measure(name, prompt, calls, repeats, at_once=1, stream=False, warm_up=None):
+async def measure(name, prompt, calls, repeats, at_once=1, stream=False, warm_up=None, delegates=False):
     """The median CPU time of this process, over all its threads, for `at_once` runs together."""
-    run = await FRAMEWORKS[name](lookups())
+    run = await FRAMEWORKS[name](lookups(), delegates)
     for _ in range(3 if warm_up else 0):
         await run(warm_up, stream)
     times, before = [], stored_bytes()

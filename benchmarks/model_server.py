@@ -6,6 +6,7 @@ The user's message is the script, as `SCRIPT steps=5 width=1 END`:
     tools    the tools' names, used in turn             deltas   pieces in which the answer streams
     bytes    the length of each call's `key`            latency  milliseconds before each reply
     pace     milliseconds to generate each call         plan     send the calls as one plan, the last needing the rest
+    delegate each call goes to the sub-agent `helper`, whose task is a script of this many steps
 """
 
 import asyncio
@@ -17,7 +18,7 @@ import sys
 
 from aiohttp import web
 
-DEFAULTS = {"steps": 0, "width": 1, "deltas": 1, "bytes": 0, "latency": 0, "pace": 0, "plan": 0}
+DEFAULTS = {"steps": 0, "width": 1, "deltas": 1, "bytes": 0, "latency": 0, "pace": 0, "plan": 0, "delegate": 0}
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 
 
@@ -36,13 +37,15 @@ def serving():
 
 
 def next_calls(raw):
-    start = raw.rindex(b"SCRIPT ")
+    start = raw.rindex(b"SCRIPT " if b"SCRIPT " in raw else b"TASK ")
     given = dict(pair.split("=") for pair in raw[start : raw.index(b" END", start)].decode().split()[1:])
     names = given.pop("tools", ",".join(f"lookup_{n}" for n in range(15))).split(",")
     plan = {**DEFAULTS, **{name: int(value) for name, value in given.items()}}
     step, turn = raw.count(b'"assistant"', start), raw.count(b'"assistant"')
     count = plan["width"] if step < plan["steps"] else 0
     calls = [(names[(step + n) % len(names)], {"key": f"{turn}-{n}".ljust(plan["bytes"], "x")}) for n in range(count)]
+    if plan["delegate"]:
+        calls = [("helper", {"task": f"TASK steps={plan['delegate']} END {n}"}) for n in range(count)]
     if calls and plan["plan"]:
         steps = [{"id": f"s{n}", "tool": name, "args": args} for n, (name, args) in enumerate(calls)]
         steps[-1]["args"] = {"key": " ".join(f"${{s{n}}}" for n in range(count - 1))}

@@ -27,6 +27,13 @@ WORK = {
     "64 calls in one reply": {"prompt": script(steps=1, width=64), "calls": 64, "repeats": 11},
     "5 steps": {"prompt": script(steps=5), "calls": 5, "repeats": 15},
     "50 runs of 5 steps at once": {"prompt": script(steps=5), "calls": 5, "repeats": 1, "at_once": 50},
+    "A sub-agent of 5 steps": {
+        "prompt": script(steps=1, delegate=5),
+        "warm_up": script(steps=1, delegate=2),
+        "calls": 5,
+        "repeats": 15,
+        "delegates": True,
+    },
     "200 steps, streamed": {"prompt": script(steps=200), "calls": 200, "repeats": 1, "stream": True},
     "5,000 deltas, streamed": {"prompt": script(deltas=5000), "calls": 0, "repeats": 3, "stream": True},
     START: {"prompt": script(steps=1), "calls": 1, "repeats": 1, "warm_up": None},

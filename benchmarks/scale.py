@@ -10,6 +10,7 @@ import os
 import resource
 import shutil
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -67,6 +68,18 @@ def long_thread():
         yield "… its size in the store", f"{(stored_bytes() - before) / 1e6:.1f} MB"
         yield "… `get_run` in a new agent", timed(agent().get_run, str(steps))
         yield "… one more message", timed(answer, agent(), script(), thread=str(steps))
+
+
+def long_chat():
+    """Each turn has one call. A figure is the median of that turn and the four before it."""
+    one, times = agent(), []
+    for turn in range(1, 301):
+        start = time.perf_counter()
+        answer(one, script(steps=1), thread="chat")
+        times.append(time.perf_counter() - start)
+        if turn in (10, 100, 300):
+            yield f"A chat's {turn}th turn", f"{statistics.median(times[-5:]) * 1000:,.1f} ms"
+    yield "… the next, in a new agent", timed(answer, agent(), script(steps=1), thread="chat")
 
 
 def many_threads():
@@ -170,7 +183,7 @@ def main():
     print("| Work | Wall time, or size |\n|---|---|")
     with serving() as url:
         os.environ.update(OPENAI_BASE_URL=url, OPENAI_API_KEY="bench")
-        for group in (many_threads, large_argument, long_thread, command_line, studio, built_in_tools):
+        for group in (many_threads, large_argument, long_thread, long_chat, command_line, studio, built_in_tools):
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
                 for title, figure in group() if only in group.__name__ else ():
                     print(f"| {title} | {figure} |", flush=True)

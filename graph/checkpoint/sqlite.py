@@ -77,11 +77,12 @@ class SqliteCheckpointer(Recalling, OnEngine, SqliteSaver):
         else:
             await super().aput_writes(config, writes, task_id, task_path)
 
-    def put(self, config: Any, *args: Any, **kwargs: Any) -> Any:
+    def put(self, config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
         if not (unsaved := _unsaved_in(config)):
-            return super().put(config, *args, **kwargs)
-        saved = unsaved.draft.put(config, *args, **kwargs)
-        self.engine.write(*unsaved.draft.take(), unsaved.trail.take())
+            return super().put(config, checkpoint, metadata, new_versions)
+        saved = unsaved.draft.put(config, checkpoint, metadata, new_versions)
+        if metadata.get("source") != "input":  # after which another follows, before any node runs
+            self.engine.write(*unsaved.draft.take(), unsaved.trail.take())
         return saved
 
 
