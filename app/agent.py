@@ -65,6 +65,7 @@ class Agent(Generic[Default]):
         state_schema: More keys for the graph's state, which tools can read and update, and a parent graph shares.
         output, tool_choice, parallel_tool_calls, timezone: Defaults for `run`.
         max_steps, max_tokens, max_cost: Budgets for each user message. A step is one model reply.
+        context_tokens: The size of the model's context, which requests are kept within. By default its own, if known.
         prices: By model name, the price of a million input tokens and of a million output tokens.
         fallbacks: Models to try, in order, when one stays unavailable.
         max_concurrency: How many calls of one run may run at once.
@@ -95,6 +96,7 @@ class Agent(Generic[Default]):
         max_steps: int | None = None,
         max_tokens: int | None = None,
         max_cost: float | None = None,
+        context_tokens: int | None = None,
         prices: Mapping[str, Sequence[float]] | None = None,
         fallbacks: "Sequence[str | BaseChatModel]" = (),
         model_retries: int | None = None,
@@ -114,6 +116,7 @@ class Agent(Generic[Default]):
             max_steps=max_steps,
             max_tokens=max_tokens,
             max_cost=max_cost,
+            context_tokens=context_tokens,
             model_retries=model_retries,
             max_concurrency=max_concurrency,
             check_figures=check_figures,
@@ -144,6 +147,7 @@ class Agent(Generic[Default]):
             max_steps=settings.max_steps,
             max_tokens=settings.max_tokens,
             max_cost=settings.max_cost,
+            context_tokens=settings.context_tokens,
             prices=prices or {},
             model_retries=settings.model_retries,
             deciders=deciders_of(approve),
@@ -171,7 +175,7 @@ class Agent(Generic[Default]):
         Args:
             prompt: Text, a list of content blocks, or one user message.
             output: The answer's type: a pydantic model, a dataclass, a TypedDict, or a list or union of such.
-            options: `thread`, `user`, `context`, `request_id`, `config`, `tools`, `tool_choice`,
+            options: `attachments`, `thread`, `user`, `context`, `request_id`, `config`, `tools`, `tool_choice`,
                 `parallel_tool_calls` and `timezone`, which `RunOptions` describes.
         """
         return run_sync(self._driver.run(prompt, output, options, None))

@@ -42,14 +42,15 @@ class Driver:
 
     async def run(self, prompt: Prompt, output: Any, options: RunOptions, listener: Listener | None) -> Run[Any]:
         check_options(options, RunOptions)
-        thread, content = options.get("thread"), content_of(prompt)
+        thread, content = options.get("thread"), content_of(prompt, options.get("attachments"))
         user = options["user"] = options.get("user") or user_of_tool(thread is not None)
         thread = secrets.token_hex(6) if thread is None else thread
         message = await self.store.run(user_message, self.config, content, output, options)
         if (request_id := options.get("request_id")) is not None:
             message.id = digest(id_of(user), str(request_id))
-            thread, sent = await self.store.run(self.store.threads.bind_request, message.id, thread, digest(content))
-            if sent != digest(content):
+            said = digest(message.content)
+            thread, sent = await self.store.run(self.store.threads.bind_request, message.id, thread, said)
+            if sent != said:
                 raise ConfigError(f"The request id {request_id} was used before, with another message.")
         async with self._holding(thread, str(message.text), options, listener, sends_message=True) as session:
             later = None if request_id is None else await self._turns_since(thread, message.id)

@@ -1,7 +1,8 @@
 """The options of `Agent.run` and `Agent.resume`, and the message that they become."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from os import PathLike
+from typing import Any, NamedTuple, TypedDict
 from uuid import UUID
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, convert_to_messages
@@ -17,14 +18,16 @@ from toolrig.tools.calls import META
 from toolrig.tools.definition.context import User
 from toolrig.tools.definition.tool import ToolLike
 from toolrig.tools.errors import ConfigError
+from toolrig.tools.pipeline.attachments import Attachable, block_for, read_blocks
 from toolrig.tools.pipeline.scope import Decider
 from toolrig.tools.util.serialise import well_formed
 
-Prompt = str | HumanMessage | dict[str, Any] | Sequence[str | dict[str, Any] | HumanMessage]
+Prompt = str | HumanMessage | dict[str, Any] | Sequence[str | dict[str, Any] | HumanMessage | PathLike[str] | bytes]
 
 _KINDS: dict[str, tuple[Any, str]] = {
     "user": (User, "a toolrig.User"),
     "config": (Mapping, "a dict, as LangChain's config is"),
+    "attachments": (list | tuple, "a list of paths or bytes"),
     "thread": (str, "text"),
     "request_id": (str | int | UUID, "text"),
     "tool_choice": (str | BaseTool | Callable, '"auto", "none", "required" or a tool\'s name'),
@@ -57,6 +60,7 @@ class ResumeOptions(TypedDict, total=False):
 class RunOptions(ResumeOptions, total=False):
     """
     Attributes:
+        attachments: Images and files for the message: each a path, bytes, or a name and bytes.
         thread: The conversation to add to. By default a new one.
         request_id: A second `run` with this id returns or continues the first, and repeats nothing.
         tools: The agent's tools that this message may use, as names or as the tools themselves.
@@ -65,6 +69,7 @@ class RunOptions(ResumeOptions, total=False):
         timezone: The user's, such as "Asia/Shanghai". By default this machine's.
     """
 
+    attachments: Sequence[Attachable] | None
     thread: str | None
     request_id: str | None
     tools: Iterable[str | ToolLike] | None
@@ -91,8 +96,12 @@ def deciders_of(approve: Callable[..., Any] | None) -> list[Decider]:
     return [Decider(f"code:{getattr(approve, '__name__', 'approve')}", approve)] if approve else []
 
 
-def content_of(prompt: Any) -> Any:
-    """The content of the one user message that a prompt stands for."""
+class _Unread(NamedTuple):
+    attachment: Any
+
+
+def content_of(prompt: Any, attachments: Any = None) -> Any:
+    """The content of the one user message that a prompt stands for. `user_message` reads its files."""
     parts = list(prompt) if isinstance(prompt, list | tuple) else [prompt]
     if any(map(_is_message, parts)):
         try:
@@ -104,9 +113,16 @@ def content_of(prompt: Any) -> Any:
                 "`run` takes one user message, and the thread keeps the earlier ones. Give instructions as "
                 'Agent(system_prompt=…), and a whole history as agent.graph.invoke({"messages": […]}).'
             )
-        return content_of(message.content)
-    if not all(isinstance(part, str) or (isinstance(part, dict) and "type" in part) for part in parts):
+        return content_of(message.content, attachments)
+    kinds = (str | PathLike | bytes) if isinstance(prompt, list | tuple) else str
+    if not all(isinstance(part, kinds) or (isinstance(part, dict) and "type" in part) for part in parts):
         raise ConfigError(f"The message must be text, or a list of content blocks, not {prompt!r:.80}.")
+    parts = [_Unread(part) if isinstance(part, PathLike | bytes) else part for part in parts]
+    if attachments:
+        return [
+            *(well_formed(one) if isinstance(one, str) else one for one in parts if one),
+            *map(_Unread, attachments),
+        ]
     if not any(part.strip() if isinstance(part, str) else part for part in parts):
         raise ConfigError("The message must be text, or a list of content blocks, and not empty.")
     return well_formed(prompt) if isinstance(prompt, str) else parts
@@ -136,6 +152,9 @@ def user_message(agent: AgentConfig, content: Any, output: Any, options: RunOpti
             raise ConfigError(f"There is no time zone {timezone!r:.80}. Use a name such as Asia/Shanghai.") from None
     given = {"parallel_tool_calls": options.get("parallel_tool_calls"), "output": output}
     turn = turn_options(agent, timezone, tools=names, tool_choice=choice, **given)
+    if isinstance(content, list):
+        content = [block_for(part.attachment) if isinstance(part, _Unread) else part for part in content]
+        read_blocks(content)  # what is over a limit is refused before the thread is touched
     return HumanMessage(content, id=new_id(), response_metadata={META: turn})
 
 

@@ -16,6 +16,7 @@ from langgraph.types import Command, StateSnapshot, StateUpdate
 
 from toolrig.graph.checkpoint.on_threads import usable
 from toolrig.graph.checkpoint.sqlite import whole_steps
+from toolrig.graph.exchange.attachments import stowed
 from toolrig.graph.invocation import KEY, Invocation
 from toolrig.graph.models.errors import ModelError
 from toolrig.graph.nodes.agent import agent
@@ -115,6 +116,7 @@ class Graph(CompiledStateGraph[State, Any, Input, Output]):
     async def _steps(self, invocation: Invocation, input: Any, config: RunnableConfig, **kwargs: Any) -> Any:
         """Stream the graph on a thread that is held, storing each step before the next."""
         session = invocation.session
+        input = await stowed(session, input)
         if self.checkpointer and not session.place.visit:
             kwargs["durability"] = kwargs.get("durability") or "sync"
         try:

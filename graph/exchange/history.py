@@ -1,153 +1,188 @@
-"""The history as a model is sent it: every call paired with one result, dated, and shortened if it must be."""
+"""The history as a model is sent it: every call paired with one result, dated, and as short as the thread's view says.
 
-import base64
-import contextlib
+Each request begins with the one before it, so that providers' caches hit, until the view changes.
+"""
+
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
+from toolrig.graph.exchange.attachments import Media, Unpacked, tool_images
+from toolrig.graph.exchange.moved import STAND_IN, Moved, is_bulky
 from toolrig.graph.exchange.refusals import as_sent
+from toolrig.graph.exchange.summaries import read_summary
 from toolrig.graph.exchange.tables import as_lines
+from toolrig.graph.exchange.views import Essence, View, essence, view_for
 from toolrig.graph.models.base import Model
+from toolrig.graph.models.tokens import size_of
 from toolrig.graph.session.turns import Turn
 from toolrig.graph.state import is_answer, note
 from toolrig.prompts import prompt
 from toolrig.tools.calls import is_from_user, meta, turn_start
-from toolrig.tools.pipeline.shape import image_type
-from toolrig.tools.safety.untrusted import source_of
+from toolrig.tools.pipeline.attachments import has_attachments
 from toolrig.tools.util.concurrency import in_thread
-from toolrig.tools.util.serialise import digest
 
-MAX_IMAGE_BYTES = 5_000_000
-WORTH_SWAPPING = 300
+LEFT_OUT = ("views", "withheld", "bare", "unseen")  # in a thread's memo, where each is replaced and never changed
 
 
 class History:
-    """One model's view of a thread. Each step converts only the messages that are new."""
+    """One model's view of a thread. Each step, and each turn, converts only the messages that are new.
 
-    def __init__(self, turn: Turn, model: Model, system_prompt: str | SystemMessage | None) -> None:
-        self._turn, self._model, self._system_prompt = turn, model, system_prompt
+    Attributes:
+        converted: For the model's own use, as `Request` has it.
+        size, system_size: The tokens of `messages` and of the first of them, as estimated.
+        starts: For each of the thread's messages that is no result, by position, the tokens that come before it.
+        bulk: By the same positions, the tokens that moving out their results would save.
+        media: The images and files that are sent as they are.
+        measured: The estimate for the latest request that the provider counted, and its count.
+        has_handles: Some message tells the model to use `read_result`.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._basis: tuple[Any, ...] = ()
         self._source: list[BaseMessage] = []
-        self._date = ""
+        self._essences: list[Essence] = []
+        self._begin(View())
+
+    def _begin(self, view: View) -> None:
+        self.view, self.measured, self.has_handles = view, (0, 0), False
+        self.size = self.system_size = 0
         self.messages: list[BaseMessage] = []
         self.encoded: list[Any] = []
+        self.converted: dict[Any, list[Any]] = {}
+        self.starts: dict[int, int] = {}
+        self.bulk: dict[int, int] = {}
+        self.media: list[Media] = []
+        self._date = ""
 
-    async def update(self, messages: list[BaseMessage]) -> None:
-        start = len(self._source)
-        if not start or messages[:start] != self._source:
-            start = self._turn.memo.get("dropped", 0)
-            start = start if start < len(messages) else 0
-            self.messages, self.encoded = [], []
-            self._add(self._system(messages))
-        self._source, memo = messages, self._turn.memo
+    def take_up(self) -> None:
+        """Begin another run. The program has had the messages since the last, and may have changed them in place."""
+        self._source = []
+
+    async def update(self, turn: Turn, messages: list[BaseMessage], instructions: str | SystemMessage | None) -> None:
+        memo, start = turn.memo, len(self._essences)
+        basis = (instructions, turn.scope.tools.language, memo["key"], *map(memo.get, LEFT_OUT))
+        is_kept, self._basis = basis == self._basis and self._leads_to(messages), ()
+        if not is_kept:
+            self._essences = list(map(essence, messages))
+            self._begin(view_for(memo, self._essences))
+            await self._add_opening(turn, messages, instructions)
+            start = self.view.summarised
+        else:
+            self._essences += map(essence, messages[start:])
         for position, message, results in _exchanges(messages, start):
             if isinstance(message, AIMessage):
-                self._hand_over()
-                await self._add_reply(message, results, position)
+                self._hand_over(turn)
+                self.starts[position] = self.size
+                await self._add_reply(turn, message, results, position)
             elif message.type != "system":
-                if position < memo.get("imageless", 0) and position < turn_start(messages):
-                    message = message.model_copy(update={"content": str(message.text) or "[image]"})
-                self._add(_with_tables(self._dated(message)))
-        self._hand_over()
+                self.starts[position] = self.size
+                await self._add_message(turn, message, position)
+        self._hand_over(turn)
+        self._source, self._basis = messages, basis
 
-    def _hand_over(self) -> None:
-        """After another agent's answer, providers want a user's message before the next reply."""
-        if self.messages[-1].type == "ai" and is_answer(self.messages[-1]):
-            self._add(note(prompt("your_turn", self._turn.scope.tools.language)))
+    def _leads_to(self, messages: list[BaseMessage]) -> bool:
+        """Whether the messages are those that have been converted, followed by some that change none of them."""
+        count, source = len(self._essences), self._source
+        if len(messages) < count or any(one.type == "tool" for one in messages[count : count + 1]):
+            return False
+        if any(one.type == "system" and essence(one) not in self._essences for one in messages[count:]):
+            return False
+        if source and messages[count - 1] is source[-1] and messages[:count] == source:
+            return True
+        return list(map(essence, messages[:count])) == self._essences
 
-    def _add(self, message: BaseMessage) -> None:
-        self.messages.append(message := as_sent(self._turn, message))
-        self.encoded.append(self._model.encode(message))
+    def _add(self, turn: Turn, message: BaseMessage) -> None:
+        self.messages.append(message := as_sent(turn, message))
+        self.encoded.append(encoded := self.model.encode(message))
+        self.size += size_of(message, encoded)
 
-    def _system(self, messages: list[BaseMessage]) -> SystemMessage:
-        """The same for the whole of a thread, so that providers' prompt caches hit."""
-        language = self._turn.scope.tools.language
+    async def _add_opening(self, turn: Turn, messages: list[BaseMessage], given: str | SystemMessage | None) -> None:
+        """The system prompt, which is the same for the whole of a thread, and the summary if there is one."""
+        language, view = turn.scope.tools.language, self.view
         self._date = next((meta(one)["date"] for one in messages if "date" in meta(one)), "")
-        role = self._system_prompt or prompt("role", language)
-        given = [str(one.text) for one in messages if one.type == "system"]
-        rest = "\n".join([*given, prompt("rules", language, date=self._date)])
+        role = given or prompt("role", language)
+        more = dict.fromkeys(str(one.text) for one in messages if one.type == "system")
+        rest = "\n".join([*more, prompt("rules", language, date=self._date)])
         content = role if isinstance(role, str) else role.content
         # A provider's own blocks, such as those that mark what to cache, stay as they are.
-        return SystemMessage(
-            f"{content}\n{rest}" if isinstance(content, str) else [*content, {"type": "text", "text": rest}]
-        )
+        both = f"{content}\n{rest}" if isinstance(content, str) else [*content, {"type": "text", "text": rest}]
+        self._add(turn, SystemMessage(both))
+        self.system_size = self.size
+        if view.summary:
+            self._add(turn, HumanMessage((await read_summary(turn.scope, view.summary)).text, id=view.summary))
+            self._add(turn, AIMessage(prompt("summary_read", language)))
+            if (asked := turn_start(messages[: view.summarised + 1])) not in (-1, view.summarised):
+                await self._add_message(turn, messages[asked], asked)  # the summary ends in the middle of its turn
 
-    def _dated(self, message: BaseMessage) -> BaseMessage:
+    def _hand_over(self, turn: Turn) -> None:
+        """After another agent's answer, providers want a user's message before the next reply."""
+        if self.messages[-1].type == "ai" and is_answer(self.messages[-1]):
+            self._add(turn, note(prompt("your_turn", turn.scope.tools.language)))
+
+    async def _add_message(self, turn: Turn, message: BaseMessage, position: int) -> None:
+        if not is_from_user(message):
+            return await self._add_results(turn, [message], position)
+        if has_attachments(message) and message.id not in turn.memo.get("withheld", ()):
+            clip = self.view.clip if position < self.view.clipped else None
+            unpacked = await in_thread(Unpacked, turn, self.model, message, position, clip)
+            message = unpacked.message
+            self.media += unpacked.media
+            self.has_handles |= unpacked.is_cut
+        return self._add(turn, _with_tables(self._dated(turn, message)))
+
+    def _dated(self, turn: Turn, message: BaseMessage) -> BaseMessage:
         date = meta(message).get("date", self._date)
         if date == self._date:
             return message
         self._date, content = date, message.content
-        stamp = prompt("sent", self._turn.scope.tools.language, date=date)
+        stamp = prompt("sent", turn.scope.tools.language, date=date)
         dated = f"{content}\n\n{stamp}" if isinstance(content, str) else [*content, {"type": "text", "text": stamp}]
         return message.model_copy(update={"content": dated})
 
-    async def _add_reply(self, reply: AIMessage, results: dict[str, ToolMessage], position: int) -> None:
-        language, memo = self._turn.scope.tools.language, self._turn.memo
-        swap = position < memo.get("swapped", 0)
+    async def _add_reply(self, turn: Turn, reply: AIMessage, results: dict[str, ToolMessage], position: int) -> None:
+        if reply.usage_metadata and position >= self.view.made_at:
+            self.measured = self.size, reply.usage_metadata["input_tokens"]
         if not reply.tool_calls and not reply.text.strip():
             return
-        self._add(reply.model_copy(update={"invalid_tool_calls": []}) if reply.invalid_tool_calls else reply)
-        images = []
-        for call in reply.tool_calls:
-            result = results.get(call["id"] or "")
-            if result is None:
-                result = ToolMessage(prompt("no_result", language), tool_call_id=call["id"], status="error")
-            elif swap and _is_long(result):
-                result = result.model_copy(update={"content": prompt("swapped", language, handle=_handle(result))})
-            elif position >= memo.get("imageless", 0) and result.id not in memo.get("withheld", ()):
-                images += meta(result).get("images", ())
-            self._add(as_lines(result))
-        if images and self._model.takes_images and (blocks := await in_thread(self._image_blocks, images)):
-            self._add(HumanMessage([{"type": "text", "text": prompt("tool_images", language)}, *blocks]))
+        self._add(turn, reply.model_copy(update={"invalid_tool_calls": []}) if reply.invalid_tool_calls else reply)
+        if reply.tool_calls:
+            missing = prompt("no_result", turn.scope.tools.language)
+            paired: list[BaseMessage] = [
+                results.get(call["id"] or "") or ToolMessage(missing, tool_call_id=call["id"], status="error")
+                for call in reply.tool_calls
+            ]
+            await self._add_results(turn, paired, position)
 
-    def _image_blocks(self, paths: list[str]) -> list[dict[str, Any]]:
-        blocks = []
-        for path in paths:
-            with contextlib.suppress(OSError):
-                data = self._turn.scope.store.contents.image(self._turn.scope.thread, path)
-                if (kind := image_type(data)) and len(data) <= MAX_IMAGE_BYTES:
-                    url = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-                    blocks.append({"type": "image_url", "image_url": {"url": url}})
-        return blocks
-
-
-async def shorten(turn: Turn, messages: list[BaseMessage]) -> bool:
-    """Make the history shorter, or return False if nothing is left to take out. The stored messages stay whole.
-
-    Each time, the older half of the results is swapped for handles. After the last of them, old turns are left out.
-    """
-    memo, store = turn.memo, turn.scope.store
-    start = max(memo.get("swapped", 0), memo.get("dropped", 0))
-    long = [
-        (position, [result for result in results.values() if _is_long(result)])
-        for position, _, results in _exchanges(messages, start)
-    ]
-    left = sum(len(result.text) for _, results in long for result in results) / 2
-    if left:
-        for position, results in long:
-            for result in results:
-                text = str(result.text)
-                await store.run(store.contents.put_result, turn.scope.thread, _handle(result), text, source_of(text))
-                left -= len(text)
-            memo["swapped"] = position + 1
-            if left <= 0:
-                break
-    elif turns := [i for i in range(memo.get("dropped", 0) + 1, turn_start(messages) + 1) if is_from_user(messages[i])]:
-        memo["dropped"] = turns[len(turns) // 2]
-    else:
-        return False
-    return True
+    async def _add_results(self, turn: Turn, results: list[BaseMessage], position: int) -> None:
+        view, scope, images = self.view, turn.scope, list[str]()
+        shown = 0 if position < view.moved else view.clip if position < view.clipped else None
+        for result in results:
+            notes, size, bulky = meta(result), self.size, is_bulky(result)
+            if bulky and shown is not None and (not shown or len(result.text) > shown):
+                stand_in = Moved.of(result).stand_in(scope.tools.language, shown)
+                self._add(turn, result.model_copy(update={"content": stand_in}))
+                self.has_handles = True
+            else:
+                self._add(turn, as_lines(result) if isinstance(result, ToolMessage) else result)
+                self.has_handles |= "handle" in notes
+                if "images" in notes and self.model.takes_images and not _is_left_out(turn, result):
+                    images += notes["images"]
+                    self.media.append(Media(str(result.id), position, prompt("refused_image", scope.tools.language)))
+            if bulky and shown != 0:
+                self.bulk[position] = self.bulk.get(position, 0) + max(self.size - size - STAND_IN, 0)
+        if images and (blocks := await in_thread(tool_images, scope, images)):
+            size = self.size
+            self._add(
+                turn, HumanMessage([{"type": "text", "text": prompt("tool_images", scope.tools.language)}, *blocks])
+            )
+            self.bulk[position] += self.size - size
 
 
-def leave_out_images(turn: Turn, messages: list[BaseMessage]) -> bool:
-    """Stop sending the images so far, since one that is refused would block the thread for good."""
-    start, current = turn.memo.get("imageless", 0), messages[turn_start(messages)]
-    turn.memo["imageless"] = len(messages)
-    return any(
-        meta(one).get("images") or (one.type == "human" and isinstance(one.content, list) and one is not current)
-        for one in messages[start:]
-    )
+def _is_left_out(turn: Turn, result: BaseMessage) -> bool:
+    return result.id in turn.memo.get("withheld", ()) or result.id in turn.memo.get("unseen", ())
 
 
 def _with_tables(message: BaseMessage) -> BaseMessage:
@@ -167,11 +202,3 @@ def _exchanges(
     for position, end in zip(heads, [*heads[1:], len(messages)], strict=False):
         results = messages[position + 1 : end]
         yield position, messages[position], {one.tool_call_id: one for one in results if isinstance(one, ToolMessage)}
-
-
-def _is_long(result: ToolMessage) -> bool:
-    return len(result.text) > WORTH_SWAPPING or "images" in meta(result)
-
-
-def _handle(result: ToolMessage) -> str:
-    return str(meta(result).get("handle") or f"r-{digest(result.id)[:12]}")

@@ -56,8 +56,6 @@ async def next_reply(exchange: Exchange, batch: Batch, messages: list[BaseMessag
         request.messages = given if isinstance(given, list) else request.messages
     withheld, is_checked = set(offered).difference(request.tools), "after_model" in scope.hooks
     model = None if request.model is None else turn.agent.model_for(request.model, scope.budget.limits_cost)
-    if (request.system_prompt or system) != (exchange.choices.system_prompt or system):
-        exchange.histories.clear()
     exchange.choices = Choices(model, request.system_prompt, withheld, is_checked)
     if is_checked:  # nothing is streamed that a hook may yet replace
         batch = replace(batch, config={**batch.config, "tags": [*batch.config.get("tags", ()), "nostream"]})
@@ -83,7 +81,7 @@ async def _checked(exchange: Exchange, reply: AIMessage, messages: list[BaseMess
 
 def _as_text(reply: AIMessage, text: str, **notes: Any) -> AIMessage:
     """The reply with other text and no calls. What it cost still counts."""
-    kept = {name: value for name, value in meta(reply).items() if name in ("origin", "cost", "cautions")}
+    kept = {name: value for name, value in meta(reply).items() if name in ("origin", "tokens", "cost", "cautions")}
     return AIMessage(
         text, id=reply.id, usage_metadata=reply.usage_metadata, response_metadata={META: {**kept, **notes}}
     )

@@ -3,17 +3,18 @@
 import asyncio
 import logging
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
-from toolrig.graph.exchange.costs import count
+from toolrig.graph.exchange.costs import added, chat_span, count
 from toolrig.graph.exchange.early_starts import EarlyStarts
-from toolrig.graph.exchange.history import History, leave_out_images, shorten
+from toolrig.graph.exchange.history import LEFT_OUT, History
 from toolrig.graph.exchange.refusals import Refusal
 from toolrig.graph.exchange.replies import to_message
+from toolrig.graph.exchange.shortening import Shortener
 from toolrig.graph.exchange.steering import steering
 from toolrig.graph.exchange.tool_selection import ToolSelection
 from toolrig.graph.models.base import TOOL_MODES, Model, Reply, Request
@@ -34,11 +35,12 @@ from toolrig.graph.state import new_id
 from toolrig.tools.calls import meta
 from toolrig.tools.errors import MAX_RETRY_WAIT, backoff
 from toolrig.tools.pipeline.scope import Batch
-from toolrig.tools.pipeline.telemetry import has_callbacks, span
+from toolrig.tools.pipeline.telemetry import has_callbacks
 
 logger = logging.getLogger("toolrig.retries")
 
-_LEFT_OUT = ("swapped", "dropped", "imageless", "withheld", "bare")
+KEPT_HISTORIES = 32  # of an agent's latest threads, so that their next turns need not convert them again
+WORTH_KEEPING = 20  # messages
 
 
 class Choices(NamedTuple):
@@ -63,10 +65,10 @@ class Exchange:
 
     def __init__(self, turn: Turn, messages: list[BaseMessage]) -> None:
         self.turn, self.selection = turn, ToolSelection(turn)
-        self.histories: dict[Model, History] = {}
+        self._histories: dict[Model, History] = {}
         self.translators: dict[Model, Translator] = {}
-        self.ids = {str(one.id) for one in messages}
-        self.ids |= {one.tool_call_id for one in messages if isinstance(one, ToolMessage)}
+        self.ids = {str(one.id) for one in messages} | {one.tool_call_id for one in messages if one.type == "tool"}  # type: ignore[attr-defined]
+        self._is_long = len(messages) >= WORTH_KEEPING
         self.early: EarlyStarts | None = None
         self.steered_by = turn.scope.mark.untrusted_by
         self.choices = Choices()
@@ -79,6 +81,17 @@ class Exchange:
         own = self.turn.agent.models
         return [self.choices.model, *own[1:]] if self.choices.model else own
 
+    def history(self, model: Model) -> History:
+        if not (history := self._histories.get(model)):
+            kept, key = self.turn.agent.histories, (self.turn.scope.thread, model)
+            history = self._histories[model] = kept.pop(key, None) or History(model)
+            history.take_up()
+            if self._is_long:
+                kept[key] = history
+                for oldest in list(kept)[:-KEPT_HISTORIES]:
+                    kept.pop(oldest, None)
+        return history
+
     def is_small(self, model: Model) -> bool:
         """As the program says, or else by its name or by how it has behaved."""
         given = self.turn.agent.small_model
@@ -89,15 +102,25 @@ class Exchange:
 
 async def ask(exchange: Exchange, batch: Batch, messages: list[BaseMessage], tool_choice: str) -> AIMessage:
     """The model's next message. `batch` is for the calls that start early."""
-    turn, failures = exchange.turn, 0
+    turn, failures, notices = exchange.turn, 0, list[str]()
     models, memo = exchange.models, turn.memo
-    before: Any = {name: value for name, value in memo.items() if name in _LEFT_OUT}
+    instructions = exchange.choices.system_prompt or turn.system_prompt
+    before: Any = {}  # what was left out until the provider first refused
     refusal: Refusal | None = None
+    too_long: ContextLengthError | None = None
     try:
         while True:
+            model = models[exchange.model_index]
+            history = exchange.history(model)
+            shortener = Shortener(turn, history, messages, instructions, exchange.is_small(model), notices)
             try:
-                message = await _attempt(exchange, batch, models[exchange.model_index], messages, tool_choice)
-                break
+                await shortener.prepare(exchange.selection.size, too_long)
+                too_long = None
+                try:
+                    message = await _attempt(exchange, batch, history, messages, tool_choice)
+                    break
+                except ContextLengthError as error:
+                    too_long, before = error, before or _left_out(memo)
             except ModelUnavailableError as error:
                 failures += 1
                 wait = backoff(failures, error.retry_after, first=0.5)
@@ -107,31 +130,32 @@ async def ask(exchange: Exchange, batch: Batch, messages: list[BaseMessage], too
                     exchange.model_index, failures, wait = exchange.model_index + 1, 0, 0
                 _tell_of_retry(exchange, error, wait)
                 await asyncio.sleep(wait)
-            except ContextLengthError:
-                if not await shorten(turn, messages):
-                    raise
-                exchange.selection.add(["read_result"] if memo.get("swapped") else [])
-                exchange.histories.clear()
             except ModelError as error:
                 if error.suits_a_fallback and exchange.model_index + 1 < len(models):
                     exchange.model_index += 1
                     _tell_of_retry(exchange, error, 0)
-                elif isinstance(error, ModelAuthError | ModelNotFoundError):
+                    continue
+                if isinstance(error, ModelAuthError | ModelNotFoundError | ContextLengthError):
                     raise
-                elif not ("image" in str(error).lower() and leave_out_images(turn, messages)):
-                    refusal = refusal or Refusal(turn, messages, error)
-                    if not refusal.leave_out_more(error):
-                        raise refusal.error from None
-                exchange.histories.clear()
-    except BaseException:  # leaving things out has not helped, so the thread keeps them
-        for name in _LEFT_OUT:
-            memo.pop(name, None)  # type: ignore[misc]
-        memo.update(before)
-        exchange.histories.clear()
+                before = before or _left_out(memo)
+                refusal = refusal or Refusal(turn, messages, history.view, history.media, error)
+                if not (refusal.leave_out_more(error) or (refusal.is_exhausted and await shortener.leave_out_turns())):
+                    raise refusal.failure() from None
+    except BaseException:
+        memo.update(before)  # leaving things out has not helped, so the thread keeps them
         raise
     if refusal and (notice := refusal.notice()):
-        meta(message)["cautions"] = [notice]
+        notices.append(notice)
+    if notices:
+        meta(message)["cautions"] = list(dict.fromkeys(notices))
+    if "unbilled" in memo:
+        meta(message).update(added(meta(message), memo.pop("unbilled")))
+        await turn.session.save()
     return message
+
+
+def _left_out(memo: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: memo.get(name, []) for name in LEFT_OUT}
 
 
 def _tell_of_retry(exchange: Exchange, error: ModelError, wait: float) -> None:
@@ -142,19 +166,19 @@ def _tell_of_retry(exchange: Exchange, error: ModelError, wait: float) -> None:
 
 
 async def _attempt(
-    exchange: Exchange, batch: Batch, model: Model, messages: list[BaseMessage], tool_choice: str
+    exchange: Exchange, batch: Batch, history: History, messages: list[BaseMessage], tool_choice: str
 ) -> AIMessage:
-    turn, scope = exchange.turn, exchange.turn.scope
-    _, system_prompt, withheld, is_checked = exchange.choices
-    if not (history := exchange.histories.get(model)):
-        history = exchange.histories[model] = History(turn, model, system_prompt or turn.system_prompt)
-    await history.update(messages)
+    turn, scope, model = exchange.turn, exchange.turn.scope, history.model
+    _, _, withheld, is_checked = exchange.choices
+    if history.has_handles:  # also where there are no other tools
+        exchange.selection.add(["read_result"])
     tools = exchange.selection.tools()
     tools = [entry for entry in tools if entry.name not in withheld] if withheld else tools
     if tool_choice not in TOOL_MODES:
         tool_choice = next((entry.alias for entry in tools if entry.name == tool_choice), "auto")
     parallel = turn.options.get("parallel_tool_calls")
     request = Request(history.messages, history.encoded, tools, tool_choice, parallel, batch.config)
+    request.size, request.converted = history.size, history.converted
     think = None if is_checked else scope.listener.on_reasoning
     show = TextFilter(scope.listener.on_text, think) if scope.listener.on_text and not is_checked else None
     reply = Reply(new_id(), {entry.alias for entry in tools}, show, on_reasoning=think)
@@ -166,7 +190,7 @@ async def _attempt(
     fill = model.fill
     if exchange.is_small(model):
         translator = exchange.translators.setdefault(model, Translator(model))
-        fill = (await steering(scope, model, request, messages, translator)).fill
+        fill = (await steering(scope, model, request, messages, translator, history.has_handles)).fill
     clock = time.perf_counter()
 
     def finish() -> AIMessage:
@@ -174,8 +198,7 @@ async def _attempt(
         _note_tokens(message, reply.tokens, reply.cached)
         return message
 
-    attributes = {"gen_ai.request.model": model.name, "gen_ai.conversation.id": scope.thread}
-    with span("chat", model.name, {**attributes, "gen_ai.provider.name": model.provider}) as seen:
+    with chat_span(turn, model) as seen:
         try:
             if isinstance(model, Completions) and (model.config.get("callbacks") or has_callbacks(batch.config)):
                 message = await fill_observed(model, fill, request, reply, finish)

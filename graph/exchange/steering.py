@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
@@ -22,14 +23,19 @@ from toolrig.tools.util.concurrency import in_thread
 
 MAX_TOOLS = 6
 MAX_BESIDE_TABLES = 3
-_ALWAYS = (FINAL_ANSWER, "read_result", "search_tools")
+_ALWAYS = (FINAL_ANSWER, "search_tools")
 _SEVERAL_PARTS = re.compile(r"(?i)\b(?:and|also|both|plus)\b|[和及与并也、]|[?？].*\S.*[?？]")
 # In a request about a table, these words in a tool's name are no sign that it is wanted.
 _TABLE_WORDS = "data table file read describe list plot chart run calculate analyse analyze get"
 
 
 async def steering(
-    scope: Scope, model: Model, request: Request, messages: Sequence[BaseMessage], translate: Translator
+    scope: Scope,
+    model: Model,
+    request: Request,
+    messages: Sequence[BaseMessage],
+    translate: Translator,
+    has_handles: bool,
 ) -> Steering:
     turn = messages[max(turn_start(messages), 0) :]
     asked = [str(one.text) for one in reversed(messages) if is_from_user(one)] or [""]
@@ -42,13 +48,18 @@ async def steering(
         guide = entry.handler.guide
         if isinstance(guide, Narrowing) and (schemas := await guide.schemas(asked, tables, scope.user, translate)):
             narrowed[entry] = Form(entry.alias, f"- {entry.alias}: {guide.description(language)}", schemas)
-    others = [one for one in tools if one not in narrowed and one.name != "run_plan"]
+    others = [one for one in tools if one not in narrowed and one.name not in ("run_plan", "read_result")]
     if narrowed or len(others) > MAX_TOOLS:
         words = _with_english(words if tables else " ".join(asked[:2]))
         best = await in_thread(_asked_for if narrowed else _best_matches, others, words)
         best = best or ([] if tables else others[: 2 * MAX_TOOLS])
         others = [one for one in others if one in best or one.name in _ALWAYS or one.policy.pinned]
     forms = [*narrowed.values(), *(Form.of(one.alias, one.tool.description, one.handler.parameters) for one in others)]
+    # Beside an analysis, to ask again is easier than to read an old result.
+    if any("handle" in meta(one) for one in results) or (has_handles and not narrowed):
+        others += (reading := [one for one in tools if one.name == "read_result"])
+        # The note on a result says how to call it. It is not listed, so that the system prompt stays as it was.
+        forms += [replace(Form.of(one.alias, "", one.handler.parameters), description="") for one in reading]
 
     made = [(call["name"], call["args"]) for one in turn if isinstance(one, AIMessage) for call in one.tool_calls]
     failed = [name for name, one in {one.name: one for one in results}.items() if one.status == "error"]

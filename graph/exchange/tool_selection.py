@@ -7,9 +7,10 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage
 
-from toolrig.graph.exchange.costs import count
-from toolrig.graph.models.base import Model, Reply, Request
+from toolrig.graph.exchange.costs import ask_aside
+from toolrig.graph.models.base import Model
 from toolrig.graph.models.errors import ModelError
+from toolrig.graph.models.tokens import size_of_tools
 from toolrig.graph.session.turns import Turn
 from toolrig.prompts import prompt
 from toolrig.tools.calls import Call
@@ -26,6 +27,7 @@ class ToolSelection:
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
         self._tools: list[RegisteredTool] | None = None
+        self._size: tuple[object, int] = (None, 0)
 
     def add(self, names: Iterable[str]) -> None:
         """Append tools. A full list loses its older half at once, so that caches miss once and not at every step."""
@@ -54,9 +56,16 @@ class ToolSelection:
             self._tools = [*fixed, *added][-MAX_BOUND:]
         return self._tools
 
+    def size(self) -> int:
+        """The tokens that `tools` take."""
+        if self._size[0] is not (tools := self.tools()):
+            self._size = tools, size_of_tools(tools)
+        return self._size[1]
+
     def _fixed(self) -> dict[RegisteredTool, None]:
         always = offered = self._turn.scope.tools.offered()
         own = ["run_plan"] if offered and self._turn.agent.plans else []
+        own += ["read_result"] if offered else []  # from the start, since a tool that came later would void the caches
         if len(offered) > BIND_ALL_UP_TO:
             always, own = [entry for entry in offered if entry.policy.pinned], ["search_tools", *own]
         return dict.fromkeys([*always, *self._entries(own)])
@@ -72,13 +81,8 @@ class ToolSelection:
         """The candidates that the picker names, which are none if it fails, and what it spent."""
         listing = "\n".join(f"{entry.alias}: {entry.tool.description[:200]}" for entry in candidates)
         question = HumanMessage(prompt("pick_tools", self._turn.scope.tools.language, request=request, tools=listing))
-        asked, reply, spent = (
-            Request([question], [picker.encode(question)], config={"tags": ["nostream"]}),
-            Reply(""),
-            {},
-        )
+        text, spent = "", dict[str, Any]()
         with contextlib.suppress(ModelError):
-            await picker.fill(asked, reply)
-            spent = await count(self._turn, picker, asked, reply)
-        named = set(re.findall(r'"([\w-]+)"', reply.text))
+            text, spent = await ask_aside(self._turn, picker, [question])
+        named = set(re.findall(r'"([\w-]+)"', text))
         return [entry for entry in candidates if entry.alias in named], spent

@@ -1,6 +1,6 @@
 """What the agent node asks of a model, and what it gets back."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
@@ -37,7 +37,12 @@ def finish_of(model: str, reason: str) -> Finish:
 
 @dataclass
 class Request:
-    """`encoded` holds each of `messages` as the model's `encode` gave it, so that a step converts only new ones."""
+    """`encoded` holds each of `messages` as the model's `encode` gave it, so that a step converts only new ones.
+
+    Attributes:
+        size: The tokens of the messages, if they have been estimated.
+        converted: The other forms that they have been put in. It lasts for as long as they only grow.
+    """
 
     messages: list[BaseMessage]
     encoded: list[Any]
@@ -47,6 +52,14 @@ class Request:
     config: RunnableConfig = field(default_factory=lambda: RunnableConfig())
     schema: dict[str, Any] | None = None  # for the reply's text, where the engine can hold it to one
     max_tokens: int | None = None
+    size: int = 0
+    converted: dict[Any, list[Any]] = field(default_factory=dict)
+
+    def in_form(self, form: Hashable, convert: Callable[[int], Any]) -> list[Any]:
+        """The messages in another form than `encoded`. `convert` is given the position of each that is new."""
+        done = self.converted.setdefault(form, [])
+        done += [convert(position) for position in range(len(done), len(self.messages))]
+        return done
 
     def unforced(self, encode: Callable[[BaseMessage], Any]) -> "Request":
         """For an endpoint that refuses `tool_choice`: only the wanted tools are offered, and it is asked in words."""
@@ -55,7 +68,7 @@ class Request:
         tools = [entry for entry in self.tools if self.tool_choice in ("required", entry.alias)]
         asking = [HumanMessage("Reply with a tool call.")] if tools else []
         messages, encoded = [*self.messages, *asking], [*self.encoded, *map(encode, asking)]
-        return replace(self, messages=messages, encoded=encoded, tools=tools, tool_choice="auto")
+        return replace(self, messages=messages, encoded=encoded, tools=tools, tool_choice="auto", converted={})
 
 
 @dataclass
@@ -190,12 +203,16 @@ def joined(pieces: list[str]) -> str:
 
 
 class Model(Protocol):
-    """`origin` names the endpoint, so that what only it understands goes back to it alone."""
+    """`origin` names the endpoint, so that what only it understands goes back to it alone.
+
+    `profile` is what LangChain knows of the model, if it is one of LangChain's.
+    """
 
     name: str
     origin: str
     provider: str
     listing: Listing
+    profile: Mapping[str, Any]
     takes_images: bool
 
     async def context_size(self) -> int | None:
@@ -205,3 +222,8 @@ class Model(Protocol):
 
     async def fill(self, request: Request, reply: Reply) -> None:
         """Stream one reply into `reply`, or raise `ModelError`."""
+
+
+async def listed_size(model: Model) -> int | None:
+    """The size of a model's context, where its server cannot be asked."""
+    return model.profile.get("max_input_tokens") or await model.listing.context_size()

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -12,7 +12,7 @@ from langchain_core.messages.ai import add_ai_message_chunks, add_usage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 
-from toolrig.graph.models.base import PROVIDERS_TOOL, Reply, Request, finish_of
+from toolrig.graph.models.base import PROVIDERS_TOOL, Reply, Request, finish_of, listed_size
 from toolrig.graph.models.definitions import definition, providers_own, searches
 from toolrig.graph.models.errors import ModelError, ModelUnavailableError, from_exception
 from toolrig.graph.models.presets import says
@@ -26,6 +26,8 @@ _REASON_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "
 # These always say why a reply ended, so a reply that does not say has broken off.
 _ALWAYS_SAY = ("langchain_anthropic", "langchain_aws", "langchain_google_genai", "langchain_openai")
 _SHOW_THEIR_TOOLS = {"langchain_anthropic", "langchain_openai"}
+# These can be told to call none of their tools. The others are sent none, which voids their caches.
+_TAKE_NONE = ("langchain_anthropic", "langchain_google_genai", "langchain_openai")
 MAX_PAUSES = 10
 
 logger = logging.getLogger("toolrig")
@@ -44,9 +46,11 @@ class Chat:
         config: RunnableConfig,
         provider: str,
         listing: Listing,
+        context: Callable[[], Awaitable[int | None]] | None = None,
     ) -> None:
         self.name, self.origin, self.takes_images = name, type(inner).__name__, takes_images
-        self.provider, self.listing = provider, listing
+        self.provider, self.listing, self._context = provider, listing, context
+        self.profile: Mapping[str, Any] = getattr(inner, "profile", None) or {}
         self._model, self._inner, self._config = model, inner, config
         self._options = {key: value for key, value in options.items() if key not in ("tools", "tool_choice")}
         fields = {**(getattr(inner, "model_kwargs", None) or {}), **options}
@@ -64,8 +68,8 @@ class Chat:
         return message
 
     async def context_size(self) -> int | None:
-        given = (getattr(self._inner, "profile", None) or {}).get("max_input_tokens")
-        return getattr(self._inner, "num_ctx", None) or given or await self.listing.context_size()
+        given = self._options.get("num_ctx") or getattr(self._inner, "num_ctx", None)
+        return given or await (self._context() if self._context else listed_size(self))
 
     async def fill(self, request: Request, reply: Reply) -> None:
         if self._searches:
@@ -134,7 +138,7 @@ class Chat:
         return self._model
 
     def _offers_tools(self, request: Request) -> bool:
-        if request.tool_choice == "none" and "langchain_anthropic" not in self._modules:
+        if request.tool_choice == "none" and self._modules.isdisjoint(_TAKE_NONE):
             return False
         return bool(request.tools or self._own_tools)
 
@@ -150,7 +154,8 @@ class Chat:
                 return model
             options: dict[str, Any] = {}
             if choice != "auto":
-                options["tool_choice"] = {"required": "any", "none": {"type": "none"}}.get(choice, choice)
+                none = {"type": "none"} if "langchain_anthropic" in self._modules else "none"
+                options["tool_choice"] = {"required": "any", "none": none}.get(choice, choice)
             takes_parallel = "parallel_tool_calls" in inspect.signature(self._inner.bind_tools).parameters
             if request.parallel_tool_calls is not None and takes_parallel and choice != "none":
                 options["parallel_tool_calls"] = request.parallel_tool_calls

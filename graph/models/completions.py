@@ -5,9 +5,9 @@ LangChain's reader completes JSON that was cut off, drops reasoning fields, and 
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,7 +16,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
-from toolrig.graph.models.base import PROVIDERS_TOOL, Model, Reply, Request, finish_of
+from toolrig.graph.models.base import PROVIDERS_TOOL, Model, Reply, Request, finish_of, listed_size
 from toolrig.graph.models.definitions import definition, providers_own, searches
 from toolrig.graph.models.errors import (
     FilteredReplyError,
@@ -64,11 +64,12 @@ class Completions:
         *,
         provider: str = "openai",
         listing: Listing | None = None,
+        profile: Mapping[str, Any] | None = None,
         responses: Callable[[], Model] | None = None,
         context: Callable[[], Awaitable[int | None]] | None = None,
     ) -> None:
-        self.provider, self.listing = provider, listing or Listing(name)
-        self._context, self._responses = context or self.listing.context_size, responses and cache(responses)
+        self.provider, self.listing, self.profile = provider, listing or Listing(name), profile or {}
+        self._context, self._responses = context, responses and cache(responses)
         self.name, self.takes_images, self.config = name, takes_images, config or {}
         self.origin = digest(transport.url)[:8]
         self._transport, self._with_tools = transport, with_tools or {}
@@ -88,7 +89,7 @@ class Completions:
         return self._parameters
 
     async def context_size(self) -> int | None:
-        return await self._context()
+        return await (self._context() if self._context else listed_size(self))
 
     def encode(self, message: BaseMessage, demanded: Collection[str] = ()) -> bytes:
         wire: dict[str, Any]
@@ -129,7 +130,7 @@ class Completions:
         assert self._responses
         other = await in_thread(self._responses)
         other.origin = self.origin
-        encoded = [other.encode(message) for message in request.messages]
+        encoded = request.in_form("responses", lambda position: other.encode(request.messages[position]))
         inherited = var_child_runnable_config.set(None)  # this model reports to the callbacks, so the other must not
         try:
             await other.fill(replace(request, encoded=encoded, config={}), reply)
@@ -177,12 +178,20 @@ class Completions:
             ]
         return wire
 
+    def _as_conceded(self, messages: list[BaseMessage], conceded: frozenset[str], position: int) -> bytes:
+        encoded, kinds = (
+            self.encode(messages[position], conceded),
+            (messages[position - 1].type, messages[position].type),
+        )
+        # Mistral takes no message from the user straight after a result.
+        needs_reply = "reply_after_results" in conceded and position and kinds == ("tool", "human")
+        return b"%s,%s" % (self.encode(AIMessage("…"), conceded), encoded) if needs_reply else encoded
+
     def _body(self, request: Request, conceded: frozenset[str]) -> bytes:
         request = request.unforced(self.encode) if "tool_choice" in conceded else request
         body, tools, choice, messages = dict(self._parameters), request.tools, request.tool_choice, request.encoded
         if conceded & {*_DEMANDS, "short_ids", "reply_after_results"}:
-            sent = _with_replies(request.messages) if "reply_after_results" in conceded else request.messages
-            messages = [self.encode(message, conceded) for message in sent]
+            messages = request.in_form(conceded, partial(self._as_conceded, request.messages, conceded))
         if self._own_tools:
             body["tools"] = self._own_tools
         if tools:
@@ -261,14 +270,6 @@ class Completions:
             reply.finish = finish_of(self._label, finish)
             if usage := choice.get("usage"):  # Kimi
                 _take_usage(usage, reply)
-
-
-def _with_replies(messages: list[BaseMessage]) -> Iterator[BaseMessage]:
-    """Mistral takes no message from the user straight after a result."""
-    for before, message in zip([None, *messages], messages, strict=False):
-        if before and (before.type, message.type) == ("tool", "human"):
-            yield AIMessage("…")
-        yield message
 
 
 def _take_usage(usage: dict[str, Any], reply: Reply) -> None:

@@ -1,7 +1,7 @@
 """From a name, a `provider:name` string or a LangChain chat model to a `Model`."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -48,7 +48,10 @@ def load_model(model: Any, timeout: float = 300.0, settings: Mapping[str, Any] |
         bound[place] = {**(bound.get(place) or getattr(inner, place, None) or {}), **fields}
     names = (getattr(inner, field, None) for field in ("model_name", "model", "model_id", "deployment_name"))
     name = bound.get("model") or next((one for one in names if one and isinstance(one, str)), type(inner).__name__)
-    takes_images = bool((getattr(inner, "profile", None) or {}).get("image_inputs", is_named(name, "take_images")))
+    profile = getattr(inner, "profile", None) or {}
+    takes_images = bool(profile.get("image_inputs", is_named(name, "take_images")))
+    served_at = url or (_url(preset, getattr(inner, "base_url", None)) if prefix == "ollama" else "")
+    context = _ollamas_own(served_at, name, timeout, is_ollama=prefix == "ollama")
     provider, listing = preset.get("traced_as", prefix), Listing(name, preset.get("listed_as"), url)
     may_switch = outer is inner and getattr(inner, "use_responses_api", False) is None
 
@@ -59,7 +62,7 @@ def load_model(model: Any, timeout: float = 300.0, settings: Mapping[str, Any] |
     if not _speaks_completions(outer, bound):
         if may_switch and is_named(name, "need_responses"):
             return responses()
-        return Chat(outer, inner, name, takes_images, bound, config, provider, listing)
+        return Chat(outer, inner, name, takes_images, bound, config, provider, listing, context)
     body = openai_request_body(inner, bound)
     options = {option: value for key, option in _SDK_OPTIONS.items() if (value := body.pop(key, None))}
     body.update(body.pop("extra_body", None) or {})
@@ -73,6 +76,8 @@ def load_model(model: Any, timeout: float = 300.0, settings: Mapping[str, Any] |
         config=merge_configs({"callbacks": inner.callbacks, "tags": inner.tags or []}, config),
         provider=provider,
         listing=listing,
+        profile=profile,
+        context=context,
         responses=partial(responses, callbacks=None) if may_switch else None,
     )
 
@@ -137,8 +142,17 @@ def _from_name(text: str, timeout: float, settings: Mapping[str, Any] | None) ->
         provider=preset.get("traced_as", prefix),
         listing=Listing(name, preset.get("listed_as"), url),
         responses=responses if prefix == "openai" and (key or keyless) else None,
-        context=ollama.context_size if ollama else None,
+        context=ollama.context_size if ollama else _ollamas_own(url, name, timeout),
     )
+
+
+def _ollamas_own(
+    url: str, name: str, timeout: float, is_ollama: bool = False
+) -> Callable[[], Awaitable[int | None]] | None:
+    """Asks for the context that Ollama gives a model by itself, where it is reached by a way that cuts in silence."""
+    if is_ollama or urlsplit(url).netloc.endswith(f":{_OLLAMA_PORT}"):
+        return Ollama(Direct(url, None, "", False, timeout), name, None).default_context
+    return None
 
 
 def _made(kind: Any, **arguments: Any) -> Any:
@@ -149,8 +163,9 @@ def _made(kind: Any, **arguments: Any) -> Any:
         raise ConfigError(f"{kind.__name__} cannot be set up. {' '.join(error.errors()[0]['msg'].split())}") from None
 
 
-def _url(preset: dict[str, Any]) -> str:
+def _url(preset: dict[str, Any], given: str | None = None) -> str:
     name, url = next(((name, url) for name in preset["urls"] if (url := setting(name))), ("", preset["url"]))
+    name, url = ("base_url", given) if given else (name, url)
     if preset.get("takes_bare_host"):
         if "://" not in url:
             url = f"http://{url}" if ":" in url else f"http://{url}:{_OLLAMA_PORT}"

@@ -20,6 +20,7 @@ SMALLEST_CONTEXT = 4_096
 _FIELDS = {"model", "tools", "keep_alive", "think", "format"}
 _OPTIONS = {"max_tokens": "num_predict", "max_completion_tokens": "num_predict"}
 _UNUSED = {"messages", "stream", "stream_options", "parallel_tool_calls"}
+_BLOCKS = ("text", "image_url")
 _NO_MEMORY = re.compile(rb"more system memory|out of memory|memory layout cannot be allocated|unable to allocate")
 
 
@@ -36,6 +37,15 @@ class Ollama:
         with suppress(aiohttp.ClientError, OSError):  # the request itself will say what is wrong
             await self._look()
         return self._context if self._is_ollama else None
+
+    async def default_context(self) -> int | None:
+        """That of requests which do not set one."""
+        if self._is_ollama is None:
+            with suppress(aiohttp.ClientError, OSError):
+                if is_ollama := "version" in await self._ask("version"):
+                    self._context = await self._servers_choice() or SMALLEST_CONTEXT
+                self._is_ollama = is_ollama
+        return self._context
 
     @asynccontextmanager
     async def post(self, body: bytes) -> AsyncIterator[Response]:
@@ -107,7 +117,7 @@ def _message(message: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
     native = {"role": message["role"], "content": message["content"] or "", "thinking": message.get("reasoning", "")}
     if isinstance(blocks := message["content"], list):
         urls = [block["image_url"]["url"] for block in blocks if block["type"] == "image_url"]
-        if not all(url.startswith("data:") for url in urls) or any(one["type"] == "file" for one in blocks):
+        if not all(url.startswith("data:") for url in urls) or any(one["type"] not in _BLOCKS for one in blocks):
             raise ModelError("Ollama takes no files, and an image only as data, not as a URL.")
         native["content"] = "\n".join(block["text"] for block in blocks if block["type"] == "text")
         native["images"] = [url.partition(",")[2] for url in urls]

@@ -115,7 +115,7 @@ async def _tidy(exchange: Exchange, results: list[Result]) -> None:
     for result in results:
         if result.artifact is not None:
             result.artifact = _storable(result.artifact)
-    if found := [*scope.told.found, *("read_result" for result in results if result.handle)]:
+    if found := [*scope.told.found]:
         exchange.selection.add(found)
         scope.told.found.clear()
         await exchange.turn.session.save()

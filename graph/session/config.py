@@ -21,7 +21,7 @@ _REMEMBERED = 64
 
 @dataclass
 class AgentConfig:
-    """`Agent` documents these. `models` holds the model and then its fallbacks."""
+    """`Agent` documents these. `models` holds the model and then its fallbacks, and `histories` what they were sent."""
 
     registry: Registry
     models: Sequence[Model]
@@ -44,8 +44,9 @@ class AgentConfig:
     hooks: Hooks
     state_schema: Any
     model_timeout: float
-    context_tokens: int | None = None
+    context_tokens: int | None
     outputs: Outputs = field(default_factory=Outputs)
+    histories: dict[tuple[str, Model], Any] = field(default_factory=dict)
     _chosen: dict[Any, tuple[Model, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

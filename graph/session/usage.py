@@ -16,7 +16,7 @@ class Usage:
 
     Attributes:
         steps: The replies of the agent's own model.
-        input_tokens, output_tokens, total_tokens: Also those of its sub-agents and its tool picker.
+        input_tokens, output_tokens, total_tokens: Also those of its sub-agents, its tool picker and its summaries.
         cost: The price of those tokens, where it is known, and of each attempt at a tool that has a `cost`.
     """
 

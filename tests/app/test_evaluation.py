@@ -164,7 +164,7 @@ def test_bfcl_cases_are_scored_by_its_lists_of_right_values(endpoint, args, righ
     write("possible_answer/simple.json", {"id": "simple_0", "ground_truth": [{"inn.book": truth}]})
     endpoint.say(calls(("inn_book", args)))
     assert evaluate("m", load_cases(write("simple.json", bfcl("simple_0"))), [weather]).passed == right
-    assert endpoint.tool_names() == ["inn_book", "run_plan"]
+    assert endpoint.tool_names() == ["inn_book", "run_plan", "read_result"]
     assert "You work at an inn." in endpoint.requests[0]["messages"][0]["content"]
 
 

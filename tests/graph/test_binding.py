@@ -27,13 +27,13 @@ def group(number):
 def test_twenty_tools_are_all_bound(endpoint):
     endpoint.say("Hi.")
     Agent("m", catalogue(20)).run(topic(0))
-    assert set(endpoint.tool_names()) == group(0) | group(1) | {"run_plan"}
+    assert set(endpoint.tool_names()) == group(0) | group(1) | {"run_plan", "read_result"}
 
 
 def test_with_more_only_pinned_tools_matches_and_search_are_bound(endpoint):
     endpoint.say("Hi.")
     Agent("m", catalogue(21), policies={"t20": {"pinned": True}}).run(topic(1))
-    assert set(endpoint.tool_names()) == group(1) | {"t20", "search_tools", "run_plan"}
+    assert set(endpoint.tool_names()) == group(1) | {"t20", "search_tools", "run_plan", "read_result"}
 
 
 def test_the_list_only_grows_through_searches_turns_and_new_agents(endpoint):
@@ -41,7 +41,7 @@ def test_the_list_only_grows_through_searches_turns_and_new_agents(endpoint):
     assert Agent("m", catalogue(50)).run(topic(4), thread="t").calls[1].value == "ran"
     Agent("m", catalogue(50)).run(f"再看 {topic(0)} 的情况", thread="t")
     first, searched, called, last = (request["tools"] for request in endpoint.requests)
-    assert first == searched[:12] and searched == called == last[:20] and len(last) == 30
+    assert first == searched[:13] and searched == called == last[:21] and len(last) == 31
     assert "t30" in endpoint.tool_names(1) and group(0) < set(endpoint.tool_names())
     assert len({request["messages"][0]["content"] for request in endpoint.requests}) == 1
 
@@ -85,7 +85,7 @@ def test_tools_that_the_user_may_not_use_are_neither_bound_nor_found(endpoint):
 def test_a_picker_narrows_the_candidates_and_a_bad_reply_leaves_the_ranking(endpoint, reply, bound):
     endpoint.say(reply, "Done.")
     Agent("m", catalogue(50), tool_picker="small").run(topic(1))
-    assert set(endpoint.tool_names()) == bound | {"search_tools", "run_plan"}
+    assert set(endpoint.tool_names()) == bound | {"search_tools", "run_plan", "read_result"}
 
 
 def test_the_pickers_reply_is_not_streamed_to_the_user():

@@ -144,5 +144,5 @@ def test_callbacks_hear_what_langchains_own_client_would_tell_them(endpoint, mak
     endpoint.say(calls(("look", {})), "ok")
     with get_usage_metadata_callback() as usage:
         run = make("m", model_settings={"temperature": 0.5}).run("hi", config={"callbacks": [Tracer()]})
-    assert started == [("ChatOpenAI", 0.5, "m", 3)] * 2
+    assert started == [("ChatOpenAI", 0.5, "m", 4)] * 2
     assert usage.usage_metadata["m"]["total_tokens"] == run.usage.total_tokens > 0

@@ -67,7 +67,7 @@ class Endpoint(ThreadingHTTPServer):
     def __init__(self, *script):
         super().__init__(("127.0.0.1", 0), Handler)
         self.script, self.requests, self.headers, self.respond = list(script), [], [], None
-        self.paths = []
+        self.paths, self.bodies = [], []
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -99,7 +99,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         server = self.server
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server.bodies.append(raw := self.rfile.read(int(self.headers["Content-Length"])))
+        body = json.loads(raw)
         server.requests.append(body)
         server.headers.append(self.headers)
         server.paths.append(self.path)

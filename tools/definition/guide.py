@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from toolrig.prompts import Language
@@ -22,10 +23,13 @@ class Briefing:
         calls: The arguments of each call that a message warrants. Its flag asks for the tables that the message may
             mean too, for a model that would not find them itself. It may block.
         summary: From a call's result, a few lines for each table, by its name.
+        place: Given an attached table's name and bytes, puts it where the tools can read it, and returns its path.
+            It calls its last argument with a file that it has made. It may block.
     """
 
     calls: Callable[[str, User | None, bool], list[Arguments]]
     summary: Callable[[Any], dict[str, str]]
+    place: Callable[[str, bytes, User | None, Callable[[Path], None]], str]
 
 
 @dataclass(frozen=True)

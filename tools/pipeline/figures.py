@@ -7,6 +7,7 @@ from langchain_core.messages import BaseMessage
 
 from toolrig.tools.calls import Result, meta, results_in
 from toolrig.tools.definition.guide import TABLE_FILE
+from toolrig.tools.pipeline.attachments import attachments_of
 from toolrig.tools.pipeline.scope import Batch, Scope
 from toolrig.tools.util.serialise import to_json
 
@@ -33,6 +34,8 @@ def unsupported_in(text: str, scope: Scope, messages: Sequence[BaseMessage], mor
 
     said = [one for one in messages if one.type in ("human", "system") and not meta(one).get("note")]
     given = [scope.instructions, *(part for one in said for part in (one.text, *meta(one).get("tables", {}).values()))]
+    documents = (scope.store.contents.result(scope.thread, file.handle) for one in said for file in attachments_of(one))
+    given += [stored[0] for stored in documents if stored]
     found = (source for result in (*results_in(messages), *more) for source in _sources(result))
     return unsupported(text, [*((str(one), "") for one in given), *found])
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from itertools import islice
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from toolrig.prompts import Language, prompt
 from toolrig.tools.definition.policy import Policy
@@ -33,16 +33,12 @@ def run_plan(steps: list[_Step]) -> Plan:
     return Plan(ordered([Step(step.id, step.tool, step.args) for step in steps]))
 
 
-def read_result(
-    handle: Annotated[str, "As given in the note on the result."],
-    offset: Annotated[int, Field(ge=0, description="The character to start at.")] = 0,
-    search: Annotated[str, "Text to look for, in place of a page."] = "",
-) -> str:
+def read_result(handle: str, offset: int = 0, search: str = "") -> str:
     running = enclosing()
     scope = running.batch.scope
     if not (stored := scope.store.contents.result(scope.thread, handle[:40].replace("\0", ""))):
         raise ToolNotFoundError(f"This thread has no result with the handle {handle[:40]!r}.")
-    text, running.result.source = stored
+    (text, running.result.source), offset = stored, max(offset, 0)
     if not search:
         end = min(offset + PAGE, len(text))
         rest = f"Go on with offset={end}." if end < len(text) else "That is the end."
@@ -57,7 +53,7 @@ def read_result(
     return "\n".join(hits) or "No match."
 
 
-def search_tools(query: Annotated[str, "What the tool should do, in a few words."]) -> str:
+def search_tools(query: str) -> str:
     scope = enclosing().batch.scope
     entries = scope.tools.rank(query, 8, scope.tools.offered())
     scope.told.found += [entry.name for entry in entries]

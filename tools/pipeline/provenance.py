@@ -10,6 +10,7 @@ from toolrig.tools.definition.asking import url_parameters
 from toolrig.tools.definition.context import id_of
 from toolrig.tools.definition.hooks import call_hook
 from toolrig.tools.pipeline import destinations
+from toolrig.tools.pipeline.attachments import SOURCE, has_attachments
 from toolrig.tools.pipeline.catalogue import RegisteredTool
 from toolrig.tools.pipeline.flow import CallRun
 from toolrig.tools.pipeline.scope import Batch, Scope
@@ -42,6 +43,7 @@ async def inherit_mark(scope: Scope, messages: Sequence[BaseMessage]) -> None:
     """A history that was passed in, or copied from another thread, brings its untrusted mark along."""
     if scope.mark.untrusted_by:
         return
+    await scope.mark.set(SOURCE if any(map(has_attachments, messages)) else "")
     for table in (table for message in messages for table in meta(message).get("tables", {}).values()):
         await scope.mark.set(source_of(table))
     names = {call["id"]: call["name"] for message in messages for call in getattr(message, "tool_calls", ())}

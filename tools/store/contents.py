@@ -1,4 +1,4 @@
-"""What a thread keeps beside its messages: large results, plans' steps, images, and the URLs that it may fetch."""
+"""What a thread keeps beside its messages: large results, summaries, plans' steps, images, files and links."""
 
 import hashlib
 import json
@@ -14,6 +14,8 @@ from toolrig.tools.store.belongings import Belongings
 from toolrig.tools.store.engines.base import Engine
 from toolrig.tools.util.serialise import digest, to_json
 
+TRANSCRIPT = "t-"  # begins the handle of a text whose first line is the handle of the text that it continues
+
 
 @dataclass
 class Contents:
@@ -21,15 +23,21 @@ class Contents:
     belongings: Belongings
 
     def put_result(self, thread: str, handle: str, text: str, source: str) -> None:
-        sql = "INSERT INTO toolrig_results VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        self.engine.execute(sql, thread, handle, source, text.encode())
+        self.put_results(thread, [(handle, text, source)])
+
+    def put_results(self, thread: str, results: Iterable[tuple[str, str, str]]) -> None:
+        """Each is a handle, a text and its untrusted source."""
+        if rows := [(thread, handle, source, text.encode(errors="replace")) for handle, text, source in results]:
+            self.engine.write(("INSERT INTO toolrig_results VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", rows))
 
     def result(self, thread: str, handle: str) -> tuple[str, str] | None:
         """The text and its untrusted source."""
-        rows = self.engine.query(
-            "SELECT body, source FROM toolrig_results WHERE thread = ? AND handle = ?", thread, handle
-        )
-        return (bytes(rows[0][0]).decode(), rows[0][1]) if rows else None
+        sql, texts, source = "SELECT body, source FROM toolrig_results WHERE thread = ? AND handle = ?", [], ""
+        while handle and (rows := self.engine.query(sql, thread, handle)):
+            text, source = bytes(rows[0][0]).decode(), source or rows[0][1]
+            handle, _, text = text.partition("\n") if handle.startswith(TRANSCRIPT) else ("", "", text)
+            texts.append(text)
+        return ("".join(reversed(texts)), source) if texts else None
 
     def with_whole(self, thread: str, result: Result) -> Result:
         """The result, with the whole of its text if it was shortened."""
@@ -49,14 +57,17 @@ class Contents:
     def put_image(self, thread: str, data: bytes, suffix: str, original: Path | None = None) -> Path:
         """Keep an image, or a copy of the file `original`, and return the path by which it is known."""
         name = f"{hashlib.blake2b(data, digest_size=8).hexdigest()}.{suffix}"
+        if original and thread and self.image(thread, original) not in (b"", data):
+            original = None  # the path is an earlier result's, which keeps its image
         path = original or self._copy(thread, name, data)
         if thread:
-            self.engine.execute(
-                "INSERT INTO toolrig_images VALUES (?, ?, ?) "
-                "ON CONFLICT (thread, name) DO UPDATE SET body = excluded.body",
-                *(thread, _image_name(thread, path), data),
-            )
+            self.put_file(thread, path, data)
         return path
+
+    def put_file(self, thread: str, name: str | Path, data: bytes) -> None:
+        """Keep an image or an attachment, for `image` to give back."""
+        sql = "INSERT INTO toolrig_images VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        self.engine.execute(sql, thread, _image_name(thread, name), data)
 
     def image(self, thread: str, path: str | Path) -> bytes:
         """The store's own copy of an image, or no bytes. A client can put any path in a message, so no file is read."""

@@ -49,7 +49,9 @@ class Memo(TypedDict, total=False):
         decided: Fingerprints of the approvals since the user's message, to know a repeated one.
         approver: Who made the latest decision since then, if it was not the thread's owner.
         bound: The tools that a search has added to the requests.
-        swapped, dropped, imageless: The positions before which requests leave out results, messages and images.
+        views: The ways in which the history has been shortened for the model, the latest last.
+        unbilled: What summaries have spent that no reply accounts for yet.
+        unseen: Names the images and files that a provider has refused.
         withheld, bare: The ids of the messages whose content, or whose reasoning, a provider has refused.
     """
 
@@ -66,9 +68,9 @@ class Memo(TypedDict, total=False):
     decided: list[str]
     approver: str | None
     bound: list[str]
-    swapped: int
-    dropped: int
-    imageless: int
+    views: list[list[Any]]
+    unbilled: dict[str, Any]
+    unseen: list[str]
     withheld: list[str]
     bare: list[str]
 

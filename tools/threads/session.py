@@ -120,8 +120,6 @@ class Session:
         first, last, length = memo.get("bookmark") or ("", memo.get("turn", ""), 0)
         place = ids.index(last) + 1 if last in ids else 0
         if last and not (place and place >= length):
-            for name in ("swapped", "dropped", "imageless"):  # which are positions
-                memo.pop(name, None)  # type: ignore[misc]
             memo["counted_from"] = min(memo.get("counted_from", 0), max(turn_start(messages), 0))
             has_past = any(one.type != "system" for one in messages[: max(turn_start(messages), 0)])
             is_replaced = first not in ids and (was_edited or (has_past and self.stopped_by not in _CUT_SHORT))

@@ -18,6 +18,7 @@ from toolrig.graph.models.small.forms import ANSWER, Form, reply_schema
 from toolrig.prompts import Language, prompt
 from toolrig.tools.arguments.parsing import parse_arguments
 from toolrig.tools.errors import ToolArgumentError
+from toolrig.tools.pipeline.attachments import is_attached
 from toolrig.tools.util.serialise import to_json
 
 MAX_TOKENS = 1500  # a small model that writes more is repeating itself
@@ -49,13 +50,13 @@ class Steering:
     spent: tuple[int, int]
 
     async def fill(self, request: Request, reply: Reply) -> None:
-        tools = "\n".join(form.description for form in self.forms)
+        tools = "\n".join(form.description for form in self.forms if form.description)
         messages = _as_dialogue(
             request.messages, tools and prompt("small_tools", self.language, tools=tools), self.forms
         )
         if set(self.choices) - {ANSWER} and await self._choose(messages, request, reply):
             return
-        messages[-1] = HumanMessage(f"{messages[-1].text}\n\n{inert(self.closing)}")
+        messages[-1] = _joined(messages[-1], inert(self.closing), [])
         await self.model.fill(self._request(messages, request.config), reply)
         reply.pieces[:] = [_unwrapped(reply.text)]
         reply.tokens = reply.tokens and added(self.spent, reply.tokens)
@@ -119,9 +120,16 @@ def _as_dialogue(messages: Sequence[BaseMessage], instructions: str, forms: Sequ
         if isinstance(message, AIMessage) and message.tool_calls:
             text = "\n".join(_as_written(call["name"], call["args"], forms) for call in message.tool_calls)
         kind = AIMessage if isinstance(message, AIMessage) else HumanMessage
-        before = f"{dialogue.pop().text}\n\n" if isinstance(dialogue[-1], kind) else ""
-        dialogue.append(kind(before + inert(text)))
+        media = [] if kind is AIMessage or isinstance(message.content, str) else [*filter(is_attached, message.content)]
+        dialogue.append(_joined(dialogue.pop() if isinstance(dialogue[-1], kind) else kind(""), inert(text), media))
     return dialogue
+
+
+def _joined(message: BaseMessage, text: str, media: list[Any]) -> BaseMessage:
+    """The message with more text, and with more images, which come first."""
+    text = f"{message.text}\n\n{text}" if message.content else text
+    media = [*message.content[:-1], *media] if isinstance(message.content, list) else media
+    return type(message)([*media, {"type": "text", "text": text}] if media else text)
 
 
 def _as_written(name: str, arguments: dict[str, Any], forms: Sequence[Form]) -> str:

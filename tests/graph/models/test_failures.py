@@ -121,12 +121,13 @@ def test_a_full_context_swaps_old_results_for_handles_that_can_be_read(desk, sta
     assert desk.endpoint.results()[0] == old
 
 
-def test_with_no_results_left_to_swap_old_turns_are_left_out(desk):
+def test_with_no_results_left_to_swap_old_turns_are_summarised(desk):
     for letter in "abc":
         desk.run("Noted.", prompt=letter * 2000)
     desk.endpoint.respond = within(4000, "context_length_exceeded")
     assert desk.run(prompt="Last").answer == "Done."
-    assert [one["content"][0] for one in desk.endpoint.requests[-1]["messages"][1:]] == ["c", "N", "L"]
+    summary, *rest = [one["content"] for one in desk.endpoint.requests[-1]["messages"][1:]]
+    assert "Summary:\nDone." in summary and rest == ["Noted.", "Last"]
 
 
 def test_a_message_that_can_never_fit_fails_and_the_thread_goes_on(desk):
@@ -139,7 +140,7 @@ def test_a_message_that_can_never_fit_fails_and_the_thread_goes_on(desk):
 def test_shortening_that_did_not_help_is_undone(desk):
     desk.run(calls(("report", {"topic": "old"})), "Done.")
     with pytest.raises(ContextLengthError):
-        desk.run(*[Fail(400, "max_tokens is larger than the context window")] * 3)
+        desk.run(*[Fail(400, "max_tokens is larger than the context window")] * 2)
     assert desk.goes_on()
     assert desk.endpoint.results()[0].endswith("the end")
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from support.desk import Desk
+from support.desk import Desk, openai_model
 from support.openai import Endpoint, Fail, Handler, Say, calls
-from toolrig import ModelNotFoundError
+from toolrig import ContextLengthError, ModelNotFoundError
 
 
 class Ollama(Handler):
@@ -82,6 +82,22 @@ def test_a_full_context_is_shortened_here_and_not_cut_by_ollama(server):
     full = Fail(400, "the input length exceeds the context length")
     assert Desk("ollama:m", server).run(calls(("report", {"topic": "a"})), full, "Done.").answer == "Done."
     assert "read_result" in server.results()[0]
+
+
+def test_the_context_is_kept_to_before_ollama_has_to_refuse(server):
+    desk = Desk("ollama:m", server, model_settings={"num_ctx": 2000})
+    assert desk.run(calls(("report", {"topic": "a long one"})), "Done.").answer == "Done."
+    assert len(server.requests) == 2 and "Only the first" in server.results()[0]
+
+
+@pytest.mark.parametrize("way", ["name", "ChatOpenAI"])
+def test_through_its_openai_api_the_servers_own_context_is_kept_to(server, monkeypatch, way):
+    monkeypatch.setattr("toolrig.graph.models.loading._OLLAMA_PORT", server.server_port)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "ollama")
+    with pytest.raises(ContextLengthError, match="has 4,096"):
+        Desk(openai_model(way), server).run(prompt="word " * 5000)
+    assert server.requests == []
 
 
 def test_a_model_that_is_not_pulled_is_named(server):

@@ -1,9 +1,10 @@
 import asyncio
 import json
+from itertools import pairwise
 
 import pytest
 
-from support.desk import Desk
+from support.desk import PNG, Desk
 from support.openai import Fail, Say, calls
 from support.providers import SIGNATURE, Anthropic, Bedrock, Gemini, Responses, frame, serve, typed
 from toolrig import ModelAuthError, ModelNotFoundError
@@ -114,6 +115,21 @@ def test_a_refusal_is_typed(desk, status, kind):
 def test_one_model_serves_two_event_loops(desk, server):
     server.say("One.", "Two.")
     assert [asyncio.run(desk.agent.arun("Go")).answer for _ in "12"] == ["One.", "Two."]
+
+
+def test_an_attached_image_and_pdf_reach_the_model(desk, server):
+    assert desk.run("Seen.", attachments=[PNG, ("fees_2026 (1).pdf", b"%PDF-1.4")]).answer == "Seen."
+    assert "iVBORw0KGgo" in json.dumps(server.requests[0]) and "JVBER" in json.dumps(server.requests[0])
+
+
+def test_each_request_begins_with_the_one_before_it(provider, server):
+    steps = calls(("report", {"topic": "long " * 10})), calls(("pay", {"amount": 5}))
+    Desk(provider.model(server), server, store="runs.db").run(*steps, "Done.")
+    Desk(provider.model(server), server, store="runs.db").run("Again.")
+    assert len(server.requests) == 4
+    for earlier, later in pairwise(server.requests):
+        (field,) = {"messages", "contents", "input"} & earlier.keys()
+        assert json.dumps({**later, field: later[field][: len(earlier[field])]}) == json.dumps(earlier)
 
 
 def test_a_tools_image_reaches_the_model(desk, server):

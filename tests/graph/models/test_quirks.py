@@ -17,7 +17,6 @@ from toolrig import (
     ModelUnavailableError,
     tool,
     tool_from_schema,
-    toolkits,
 )
 from toolrig.graph.models.errors import ContentFilterError, from_status
 
@@ -130,8 +129,10 @@ def test_alternatives_at_the_top_of_a_schema_are_sent_as_words_and_still_hold(en
 
 
 def test_a_large_bound_is_not_sent_and_still_holds(endpoint):
-    endpoint.say(calls(("calculate", {"expression": "1" + " + 1" * 6000})), "Done.")
-    run = Agent("m", [*toolkits.calculator(), *toolkits.code(), *toolkits.files(".")]).run("Go")
+    bounded = {"text": {"type": "string", "maxLength": 5000}, "title": {"type": "string", "maxLength": 400}}
+    note = tool_from_schema({"name": "note", "parameters": {"properties": bounded}}, dict, read_only=True)
+    endpoint.say(calls(("note", {"text": "x" * 6000})), "Done.")
+    run = Agent("m", [note]).run("Go")
     assert run.calls[0].error.kind == "argument"
     assert re.findall(r'"max(?:Length|Items)": (\d+)', json.dumps(endpoint.requests[0])) == ["400"]
 

@@ -89,9 +89,10 @@ def test_claude_goes_on_after_the_tools_change_and_keeps_its_later_thinking():
     with serve(Claude) as server:
         desk = Desk(Claude.model(server), server)
         run = desk.run(calls(("report", {"topic": "long " * 10})), calls(("pay", {})), "Done.")
-        assert (run.answer, run.cautions, len(server.requests)) == ("Done.", [], 4)
+        assert (run.answer, len(server.requests)) == ("Done.", 3)
+        run = desk.run(calls(("pay", {})), "Fewer.", tools=["pay"])
+        assert (run.answer, run.cautions, len(server.requests)) == ("Fewer.", [], 6)
         assert json.dumps(server.requests[-1]).count('"signature"') == 1
-        assert desk.run("Fewer.", tools=["pay"]).answer == "Fewer."
 
 
 @pytest.mark.parametrize("seed", range(24))

@@ -41,7 +41,7 @@ def test_parallel_tool_calls_is_the_agents_unless_the_run_says_otherwise(endpoin
 def test_a_subset_holds_for_one_message_also_across_a_pause(desk, endpoint):
     run = desk.run(calls(("refund", {"amount": 1})), calls(("pay", {})), "Done.", tools=["refund"])
     desk.agent.resume("t", [run.pending[0].approve()])
-    assert desk.ran == [-1] and endpoint.tool_names() == ["refund", "run_plan"]
+    assert desk.ran == [-1] and endpoint.tool_names() == ["refund", "run_plan", "read_result"]
     assert desk.goes_on() and "pay" in endpoint.tool_names()
 
 

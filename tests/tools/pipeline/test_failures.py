@@ -219,7 +219,7 @@ def test_a_tool_that_the_user_may_not_use_is_neither_shown_nor_run():
         tool(lambda owner: ran.append(owner), name="look", permissions=lambda user, args: args["owner"] == user.id),
     ]
     script = [[call("wipe"), call("look", owner="u1"), call("look", owner="u2"), call("wip")], "ok"]
-    for user, shown, allowed in [(None, [], []), (User("u1"), ["look", "run_plan"], ["u1"])]:
+    for user, shown, allowed in [(None, [], []), (User("u1"), ["look", "run_plan", "read_result"], ["u1"])]:
         model = ScriptedModel(script)
         run = Agent(model, tools).run("hi", user=user)
         assert [one["function"]["name"] for one in model.requests[0]["tools"]] == shown

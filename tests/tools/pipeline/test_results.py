@@ -133,13 +133,13 @@ def test_a_result_past_the_limit_is_refused_with_the_limit(monkeypatch):
     assert "limit is 20,000" in returning("x" * 20_001).call("t").text
 
 
-def test_read_result_is_offered_once_there_is_a_handle():
+def test_read_result_is_offered_before_there_is_a_handle():
     def page(messages):
         return call("read_result", handle=re.search('handle="(.*?)"', messages[-1].text)[1], offset=19_990)
 
     model = ScriptedModel([call("t"), page, "ok"])
     run = Agent(model, [tool(lambda: "x" * 20_000 + "end", name="t", untrusted=True)]).run("hi")
-    assert [len(request["tools"]) for request in model.requests] == [2, 3, 3]
+    assert [len(request["tools"]) for request in model.requests] == [3, 3, 3]
     assert (run.calls[1].view, run.calls[1].source) == ("x" * 10 + "end", "t")
 
 

@@ -1,9 +1,10 @@
 """Which tables a message names, and each in a few lines, so that no model spends a turn asking."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from toolrig.tools.arguments.validation import Arguments
@@ -26,7 +27,14 @@ def briefing(workspace: Workspace, frames: Mapping[str, Any]) -> Briefing:
             names = _likely(workspace.for_user(user), list(frames), message)
         return [{"path": name} for name in dict.fromkeys(names)][:MAX_TABLES]
 
-    return Briefing(calls, _summary)
+    def place(name: str, data: bytes, user: User | None, own: Callable[[Path], None]) -> str:
+        view = workspace.for_user(user)
+        path = view.resolve(name)
+        if not (path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data):
+            own(path := view.new_output(name, data))
+        return view.relative(path)
+
+    return Briefing(calls, _summary, place)
 
 
 def _files(workspace: Workspace, message: str) -> Iterator[str]:
