@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 import random
 import re
 from pathlib import Path
@@ -14,7 +13,6 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from support.desk import PNG, Desk
 from support.openai import Fail, calls
-from support.providers import Anthropic, Bedrock, Gemini, Responses, serve
 from toolrig import Agent, ConfigError, ModelError, User, toolkits
 
 CONFIG = {"configurable": {"thread_id": "t"}}

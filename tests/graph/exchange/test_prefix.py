@@ -11,7 +11,6 @@ import pytest
 
 from support.desk import PNG, Desk, openai_model
 from support.openai import Say, calls
-from support.providers import Anthropic, Bedrock, Gemini, Responses, serve
 from toolrig import Agent, ToolOutput, User, tool
 from toolrig.graph.models.completions import Completions
 
