@@ -44,10 +44,14 @@ class Executor:
         if unused := sorted(point for point in Hooks.of(hooks) if point.endswith("_model")):
             raise ConfigError(f"Only an Agent asks the model itself, so here a hook cannot have {unused[0]}.")
 
+    def store_for(self, config: RunnableConfig) -> Store:
+        self.records.store = self.records.store if self._has_store else default_store(config)
+        return self.records.store
+
     async def run(
         self, registry: Registry, state: Mapping[str, Any], requests: Sequence[Request], instructions: str = ""
     ) -> Sequence[Any]:
-        store = self.records.store = self.records.store if self._has_store else default_store(requests[0].config)
+        store = self.store_for(requests[0].config)
         return await run_requests(registry, store, state, requests, instructions=instructions, **self._fields)
 
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
 
 from toolrig.executors import Executor, Location, as_mapping
@@ -19,6 +19,7 @@ from toolrig.tools.pipeline.meta_tools import own_tool
 from toolrig.tools.registry import Registry
 from toolrig.tools.threads.gathering import run_together
 from toolrig.tools.threads.hosted import as_update
+from toolrig.tools.threads.passed import passed_replies, with_results
 from toolrig.tools.threads.places import user_in
 from toolrig.tools.util.concurrency import run_sync
 from toolrig.tools.util.internals import Unobserved
@@ -63,9 +64,13 @@ class Middleware(AgentMiddleware):
         self.audit, self.stats = self._executor.records.audit, self._executor.records.stats
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[Any], Any]) -> Any:
+        if passed_replies(request.messages):
+            request = run_sync(self._mended(request, ensure_config()))
         return handler(self._offering(request))
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[[Any], Awaitable[Any]]) -> Any:
+        if passed_replies(request.messages):
+            request = await self._mended(request, ensure_config())
         return await handler(self._offering(request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
@@ -73,6 +78,12 @@ class Middleware(AgentMiddleware):
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Awaitable[Any]]) -> Any:
         return await handler(self._through_pipeline(request))
+
+    async def _mended(self, request: ModelRequest[Any], config: RunnableConfig) -> ModelRequest[Any]:
+        """The request with a result for each call that a new message has passed, or providers would refuse it."""
+        store = self._executor.store_for(config)
+        messages: Any = await with_results(self._executor.records, store, request.messages, config)
+        return request.override(messages=messages)
 
     def _offering(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         """The request without the tools that the user may not use, and with `read_result` once it is of use."""

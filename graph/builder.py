@@ -26,9 +26,10 @@ from toolrig.graph.nodes.unwatched import Unwatched
 from toolrig.graph.session.config import AgentConfig
 from toolrig.graph.state import Input, Output, State, extended, new_id, with_ids
 from toolrig.tools.definition.context import User
-from toolrig.tools.errors import RunCancelledError, ThreadNotFoundError
+from toolrig.tools.errors import DecisionError, RunCancelledError, ThreadNotFoundError
 from toolrig.tools.pipeline.scope import ENCLOSING
 from toolrig.tools.pipeline.telemetry import span
+from toolrig.tools.threads.interrupts import names_calls, take_answer
 from toolrig.tools.threads.places import place_in_node, user_in, user_of_tool
 from toolrig.tools.threads.session import Place, check_access, hold
 from toolrig.tools.util.concurrency import iterate_sync, run_sync
@@ -76,6 +77,20 @@ def _stoppable(node: Callable[..., Awaitable[Command[Any]]]) -> Callable[..., Aw
     return run
 
 
+async def _resuming(invocation: Invocation, command: Command[Any], config: RunnableConfig) -> Command[Any] | None:
+    """The input for a client's answer, where the thread may have moved on from the interrupt that it was shown."""
+    session = invocation.session
+    if not names_calls(command.resume):
+        return None if session.waited else command  # the runner before it has dealt with that question
+    if not (session.stopped_by and session.scope.deferred and session.scope.questions.undecided()):
+        return command
+    try:  # a later run has stopped short of the interrupt
+        await take_answer(session, session.scope, config, command.resume)
+    except DecisionError as error:
+        invocation.refusal = error
+    return None
+
+
 class Graph(CompiledStateGraph[State, Any, Input, Output]):
     """The compiled graph. However it is used, it holds the thread, and keeps it from other users."""
 
@@ -92,9 +107,10 @@ class Graph(CompiledStateGraph[State, Any, Input, Output]):
             async with hold(
                 own.registry, place, queue=queue, sends_message=sends_message, deciders=own.deciders, hooks=own.hooks
             ) as held:
-                if held.waited and is_resume and not place.visit:
-                    input = None  # it answered a question that the runner before it has dealt with
-                async with contextlib.aclosing(self._steps(Invocation(own, held), input, config, **kwargs)) as chunks:
+                invocation = Invocation(own, held)
+                if is_resume and not place.visit:
+                    input = await _resuming(invocation, input, config)
+                async with contextlib.aclosing(self._steps(invocation, input, config, **kwargs)) as chunks:
                     async for chunk in chunks:
                         yield chunk
 

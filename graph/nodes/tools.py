@@ -36,7 +36,8 @@ async def tools(state: State, config: RunnableConfig, runtime: Runtime[Any]) -> 
     finished = {slot: Result.from_record(record) for slot, record in paused["finished"].items()} if paused else {}
     later = messages[position + 1 :]
     declining = any(map(is_from_user, later))
-    kept = [one.origin or one.slot for one in session.scope.questions if is_beyond(session.place.user, one)]
+    senders = session.place.user, session.scope.user  # after a crash, it may be an approver who takes the message up
+    kept = [one.origin or one.slot for one in session.scope.questions if any(is_beyond(who, one) for who in senders)]
     batch = invocation.batch(state, config, runtime, finished=finished, declining=declining, kept=kept)
     calls, refusal = calls_of(reply, position), _refusal(exchange, reply, position)
 

@@ -10,6 +10,7 @@ from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import tool as langchain_tool
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, interrupt
@@ -17,7 +18,18 @@ from openai import OpenAI
 
 from support.hosts import HOSTS, OWN, hand_built
 from support.openai import calls
-from toolrig import Agent, ConfigError, Middleware, Registry, ThreadAccessError, ToolNode, User, register_secret, tool
+from toolrig import (
+    Agent,
+    ConfigError,
+    Middleware,
+    Registry,
+    Store,
+    ThreadAccessError,
+    ToolNode,
+    User,
+    register_secret,
+    tool,
+)
 from toolrig.testing import ScriptedModel, call
 
 CONFIG = {"configurable": {"thread_id": "t"}}
@@ -272,3 +284,40 @@ def test_the_same_calls_sent_again_at_once_repeat_no_write(store, done):
     for on in ("true", "true", "false", "true"):
         registry.run_calls([{"id": "1", "function": {"name": "light", "arguments": f'{{"on": {on}}}'}}], thread="t")
     assert done == [True, False, True]
+
+
+@pytest.mark.parametrize("host", OWN)
+@pytest.mark.parametrize("ending", ["withdrew", "expired"])
+def test_a_call_is_withdrawn_or_expires(ending, make, done):
+    executor = {"approval_timeout": 1e-6 if ending == "expired" else 3600}
+    graph = make(call("pay", to="a"), "ok", approvers="boss", executor=executor)
+    config = {"configurable": {"thread_id": "t", "user": User("c1")}}
+    (asked,) = actions(graph.invoke({"messages": "Go"}, config))
+    assert asked["expires"] == asked["created"] + executor["approval_timeout"]
+    user, type = (User("m", {"boss"}), "approve") if ending == "expired" else (User("c1"), "reject")
+    state = graph.invoke(
+        Command(resume={"decisions": [{"type": type}]}), {"configurable": {"thread_id": "t", "user": user}}
+    )
+    assert (ending in state["messages"][-2].text, done) == (True, [])
+
+
+def test_with_middleware_a_message_withdraws_what_waits_and_the_model_learns_how_each_call_ended(endpoint, done):
+    released = threading.Event()
+    tools = [
+        tool(lambda: done.append("noted") or "noted", name="note"),
+        tool(lambda: released.wait(60), name="send", timeout=0.01),
+        tool(lambda: done.append("paid"), name="pay", approvers="boss"),
+    ]
+    safety = Middleware(store="runs.db")
+    graph = create_agent(ChatOpenAI(model="m"), tools, middleware=[safety], checkpointer=InMemorySaver())
+    endpoint.say(calls(("note", {}), ("send", {}), ("pay", {})), "Hello.", "Bye.")
+    assert len(actions(graph.invoke({"messages": "Go"}, CONFIG))) == 2
+    assert graph.invoke({"messages": "Hi"}, CONFIG)["messages"][-1].text == "Hello."
+    released.set()
+    noted, sent, paid = endpoint.results()
+    assert (noted, "may have happened" in sent, "did not run" in paid, done) == ("noted", True, True, ["noted"])
+    assert (Store("runs.db").questions.waiting(), str(safety.audit()).count("Withdrawn")) == ([], 2)
+    assert (graph.invoke({"messages": "Bye"}, CONFIG)["messages"][-1].text, endpoint.results()[::2]) == (
+        "Bye.",
+        [noted, paid],
+    )

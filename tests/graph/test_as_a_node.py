@@ -12,6 +12,7 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, Send, interrupt
 
+from support.hosts import HOSTS, OWN
 from toolrig import Agent, ConfigError, DecisionError, Registry, User, tool
 from toolrig.testing import ScriptedModel, call
 
@@ -257,3 +258,42 @@ def test_the_parents_saver_may_be_a_sync_one(store):
         graph = StateGraph(MessagesState).add_node("a", worker.graph).add_edge(START, "a").compile(saver)
         graph.invoke({"messages": "tea"}, CONFIG)
         assert (graph.invoke(Command(resume=APPROVE), CONFIG)["messages"][-1].text, added) == ("added", ["tea"])
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("host", ["agent", *OWN])
+def test_going_back_repeats_no_write_of_a_node_however_deep_and_a_later_turn_runs(host, depth):
+    def reply(messages):
+        return "added" if messages[-1].type == "tool" else call("add", item=messages[-1].text)
+
+    added, model = [], ScriptedModel([reply] * 40)
+    tools = [tool(lambda item: added.append(item), name="add")]
+    graph = Agent(model, tools).graph if host == "agent" else HOSTS[host](model, tools, None)
+    for saver in [*[None] * depth, InMemorySaver()]:
+        graph = StateGraph(MessagesState).add_node("inner", graph).add_edge(START, "inner").compile(saver)
+    for _ in range(2):
+        graph.invoke({"messages": "tea"}, CONFIG)
+    for snapshot in list(graph.get_state_history(CONFIG))[1:]:
+        assert (graph.invoke(None, snapshot.config)["messages"][-1].text, added) == ("added", ["tea"] * 2)
+    first_answer = [one for one in graph.get_state_history(CONFIG) if not one.next][-1]
+    assert (graph.invoke({"messages": "tea"}, first_answer.config)["messages"][-1].text, len(added)) == ("added", 2)
+    graph.invoke({"messages": "tea"}, CONFIG)
+    assert len(added) == 3
+
+
+def test_going_back_repeats_no_write_of_deep_branches():
+    middle = StateGraph(MessagesState).add_node("a", adder(added := []).graph).add_edge(START, "a").compile()
+    graph = StateGraph(MessagesState).add_node("middle", middle)
+    graph.add_conditional_edges(START, lambda _: [Send("middle", {"messages": [item]}) for item in ("tea", "jam")])
+    graph = graph.compile(InMemorySaver())
+    graph.invoke({"messages": "Go"}, CONFIG)
+    graph.invoke(None, list(graph.get_state_history(CONFIG))[1].config)
+    assert sorted(added) == ["jam", "tea"]
+
+
+def test_a_message_to_the_parent_withdraws_a_nodes_call_on_the_record():
+    worker = agent([call("pay"), "Hello."], [tool(lambda: 1 / 0, name="pay", approvers="m")])
+    graph = StateGraph(MessagesState).add_node("a", worker.graph).add_edge(START, "a").compile(InMemorySaver())
+    graph.invoke({"messages": "Pay"}, CONFIG)
+    assert (graph.invoke({"messages": "Hi"}, CONFIG)["messages"][-1].text, worker.pending()) == ("Hello.", [])
+    assert worker.audit()[-1].detail.startswith("Withdrawn")

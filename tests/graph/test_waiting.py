@@ -1,5 +1,7 @@
 """A thread goes on while its calls wait for somebody else."""
 
+import asyncio
+import contextlib
 import json
 import random
 import time
@@ -8,11 +10,23 @@ from itertools import pairwise
 
 import pytest
 from langchain_core.messages import RemoveMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 
-from support.openai import calls
-from toolrig import Agent, ConfigError, DecisionError, ThreadAccessError, ToolTimeoutError, User, composite, tool
+from support.openai import Fail, calls
+from toolrig import (
+    Agent,
+    ConfigError,
+    DecisionError,
+    ModelError,
+    ThreadAccessError,
+    ToolTimeoutError,
+    User,
+    composite,
+    server_graph,
+    tool,
+)
 from toolrig.testing import ScriptedModel, call
 
 CUSTOMER, MANAGER = User("c1"), User("m1", {"refunds"})
@@ -341,3 +355,38 @@ def test_in_any_order_of_events_each_approved_refund_is_paid_once(seed, endpoint
         assert len({one.args["order"] for one in shop.pending()}) == len(shop.pending())
         assert shop.done == approved
     assert (len(set(shop.told)), shop.only_appended()) == (len(shop.told), True)
+
+
+async def test_on_a_server_a_decision_queues_behind_the_customers_message():
+    async def slow():
+        started.set()
+        await asyncio.sleep(0.2)
+
+    started, paid = asyncio.Event(), []
+    tools = [tool(lambda: paid.append(1), name="pay", approvers="refunds"), tool(slow, read_only=True)]
+    agent = Agent(ScriptedModel([call("pay"), call("slow"), "Here.", "Paid."]), tools)
+    graph = server_graph(agent).copy({"checkpointer": InMemorySaver()})
+    await graph.ainvoke({"messages": "Pay"}, config(CUSTOMER))
+    chat = asyncio.create_task(graph.ainvoke({"messages": "Hello?"}, config(CUSTOMER)))
+    await started.wait()
+    approval = {"decisions": [agent.pending(user=MANAGER)[0].approve().model_dump()]}
+    state = await graph.ainvoke(Command(resume=approval), config(MANAGER))
+    assert ((await chat)["messages"][-1].text, state["messages"][-1].text, paid) == ("Here.", "Paid.", [1])
+
+
+@pytest.mark.parametrize("ending", ["budget", "error"])
+def test_a_later_run_that_stops_short_does_not_keep_a_client_from_deciding(ending, shop):
+    shop.options = {"max_steps": 1}
+    (pending,) = shop.say(calls(refund())).pending
+    with contextlib.suppress(ModelError):
+        shop.say(calls(("look", {})) if ending == "budget" else Fail(401, "No."))
+    assert shop.agent().get_run("t", user=CUSTOMER).status == "stopped"
+    approval = Command(resume={"decisions": [pending.approve().model_dump()]})
+    state = shop.agent("Paid.").graph.invoke(approval, config(MANAGER))
+    assert (state["messages"][-1].text, shop.done) == ("Paid.", ["5 for a as c1"])
+
+
+def test_a_message_that_was_stored_just_before_a_crash_does_not_decline_an_approved_call(shop):
+    (pending,) = shop.say(calls(refund())).pending
+    shop.agent().graph.invoke({"messages": "Hello?"}, config(CUSTOMER), interrupt_before="tools")
+    assert (shop.decide(pending.approve()).answer, shop.done) == ("ok", ["5 for a as c1"])

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from toolrig.tools.store.engines.base import Engine, Statement
@@ -87,6 +87,16 @@ class Ledger:
             if not taken or claim.state != "running":
                 del self.engine.active[claim.place]
         return bool(taken)
+
+    def inherit(self, thread: str, earlier: Collection[str], since: float) -> None:
+        """Give a thread the writes that others have started since some time, so that it does not repeat them."""
+        for claim in (one for name in earlier for one in self.claims(name)):
+            if claim.created >= since and claim.state != "settled":
+                # A call that stopped part way cannot go on from there in another thread, so no call must match it.
+                tool = f"{claim.tool} (part way)" if claim.state == "paused" else claim.tool
+                self.claim(
+                    replace(claim, thread=thread, tool=tool, state=claim.state if claim.result else "unknown"), []
+                )
 
     def settle_all_but(self, thread: str, replies: Collection[str | None]) -> None:
         """Account for the finished writes of every other reply."""

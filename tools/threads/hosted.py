@@ -86,8 +86,8 @@ async def run_requests(
         session.end("stopped", "interrupted")
         await session.save()
         scope = turn_scope(session, messages, start, runtime.context)
-        key = digest(messages[start].id, reply.id, [call["id"] for call in reply.tool_calls])
-        await scope.questions.forget([one for one in scope.questions if not one.top_slot.startswith(key)])
+        key = key_of(messages[start], reply)
+        await session.drop_questions([one for one in scope.questions if not one.top_slot.startswith(key)])
         refusal = await _take_answer(session, scope, requests[0])
 
         stored = await store.run(store.contents.steps, place.thread, str(reply.id))
@@ -97,6 +97,11 @@ async def run_requests(
             ends = await _run(batch, reply, key, requests)
         session.end("waiting" if scope.questions else "done")
         return _outcomes(session, scope, requests, ends, refusal)
+
+
+def key_of(turn: BaseMessage, reply: AIMessage) -> str:
+    """What the slots of a reply's calls begin with. `turn` is the user's message before it."""
+    return digest(turn.id, reply.id, [call["id"] for call in reply.tool_calls])
 
 
 async def _run(batch: Batch, reply: AIMessage, key: str, requests: Sequence[Request]) -> list[Result | Wait | None]:

@@ -101,7 +101,7 @@ def _approvals(decisions: list[Decision]) -> list[str]:
 def _decisions(answer: Any, shown: list[Pending], waiting: list[Pending]) -> tuple[list[Decision], bool]:
     """Decisions that name their call by `id`, or one for each call shown, in order. And whether they all had ids."""
     given = answer.get("decisions") if isinstance(answer, dict) else answer
-    if _is_tools_own(shown[0]) and not _names_others(given, waiting, shown[0]):
+    if _is_tools_own(shown[0]) and not names_calls(answer):
         return [shown[0].answer(answer)], False
     if isinstance(answer, str) and len(shown) == 1 and shown[0].reason == "question":
         return [shown[0].answer(answer)], False
@@ -125,10 +125,12 @@ def _decisions(answer: Any, shown: list[Pending], waiting: list[Pending]) -> tup
     return [parse_decision(one) for one in fields], has_ids
 
 
-def _names_others(given: Any, waiting: list[Pending], shown: Pending) -> bool:
-    """Whether these are an approver's decisions, which must not pass for the answer to a tool's own question."""
-    ids = [one.id for one in waiting if one is not shown]
-    return isinstance(given, list) and any(isinstance(one, dict) and one.get("id") in ids for one in given)
+def names_calls(answer: Any) -> bool:
+    """Whether a client's answer is decisions with ids. Those cannot fall on a question that they were not meant for."""
+    given = answer.get("decisions") if isinstance(answer, dict) else None
+    if not given or not isinstance(given, list):
+        return False
+    return all(isinstance(one, Decision) or (isinstance(one, dict) and "id" in one) for one in given)
 
 
 def parse_decision(given: Any) -> Decision:

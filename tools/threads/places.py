@@ -37,7 +37,7 @@ def place_in_node(config: RunnableConfig, given: Any) -> Iterator[Place]:
             f"{name}+{number}" if number else name,
             user_in(known),
             root,
-            _visit(known, step, given.get("messages") if isinstance(given, Mapping) else None),
+            _visit(config, step, given.get("messages") if isinstance(given, Mapping) else None),
         )
     except Exception:
         used.remove(number)  # a retry belongs to the same thread
@@ -51,13 +51,14 @@ def place_of_host(config: RunnableConfig, messages: Sequence[BaseMessage]) -> Pl
     if not (above := known["checkpoint_ns"].split("|")[:-1]):
         return Place(root, user_in(known))
     name = "/".join([root, *(task.partition(":")[0] for task in above)])
-    return Place(f"{name}@{digest(above)[:8]}", user_in(known), root, _visit(known, 0, messages))
+    return Place(f"{name}@{digest(above)[:8]}", user_in(known), root, _visit(config, 0, messages))
 
 
-def _visit(configurable: Mapping[str, Any], step: int | None, messages: Any) -> Visit:
+def _visit(config: RunnableConfig, step: int | None, messages: Any) -> Visit:
     given = reversed(messages) if isinstance(messages, list) else ()
     turn = next((one.id for one in given if isinstance(one, BaseMessage) and is_from_user(one)), None)
-    return Visit(step, internals.is_replay(configurable), internals.is_resumed(configurable), turn)
+    known, metadata = config["configurable"], config.get("metadata", {})
+    return Visit(step, internals.sent_back_to(known, metadata), internals.is_resumed(known), turn)
 
 
 def user_in(configurable: Mapping[str, Any]) -> User | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -27,6 +28,7 @@ QUEUE_SECONDS = 600
 LINGER_SECONDS = 3.0  # how long a stopped run's caller waits for a write that is under way
 WRITE_SECONDS = 30.0  # and how long, from that write's start, the thread's next run does
 _STOPPED = ("interrupted", "cancelled")
+_VISIT = re.compile(r"@[0-9a-f]{8}(?=(\+\d+)?$)")
 _CUT_SHORT = ("crash", "model_error", *_STOPPED)
 
 
@@ -35,12 +37,13 @@ class Visit(NamedTuple):
 
     Attributes:
         step: Its count of steps, if it keeps checkpoints.
-        is_replay, is_resumed: It was sent back to an earlier checkpoint, or goes on with this very node.
+        back_to: If it was sent back to an earlier checkpoint, the time of that.
+        is_resumed: It goes on with this very node.
         turn: The id of the latest user message that it hands over, if that has one.
     """
 
     step: int | None
-    is_replay: bool
+    back_to: float | None
     is_resumed: bool
     turn: str | None
 
@@ -103,7 +106,15 @@ class Session:
         over = [
             one for one in scope.questions if (one.asker == scope.thread if scope.via else one.top_slot not in slots)
         ]
-        await scope.questions.forget(over)
+        await self.drop_questions(over)
+
+    async def drop_questions(self, questions: Sequence[Question]) -> None:
+        """Those that are still open are withdrawn: the history has gone on without their calls."""
+        for one in questions:
+            if one.decision is None:
+                detail = "Withdrawn. The thread went on without it."
+                self.scope.audit("decision", one.pending.tool, one.pending.args, detail, outcome="reject")
+        await self.scope.questions.forget(questions)
 
     def bookmark(self, messages: Sequence[BaseMessage]) -> None:
         """Note where the history stands, for `follow` to compare."""
@@ -133,7 +144,7 @@ class Session:
         """A graph that has moved on may give its node any history."""
         visit = self.place.visit
         return (
-            visit is not None and not visit.is_replay and (visit.step is None or visit.step > self.memo.get("visit", 0))
+            visit is not None and not visit.back_to and (visit.step is None or visit.step > self.memo.get("visit", 0))
         )
 
 
@@ -223,6 +234,10 @@ async def _join(session: Session, visit: Visit, parts: list[Thread]) -> None:
     """A graph's nodes hand each other text whether or not they share messages, and they share its client."""
     for part in parts:
         await session.scope.mark.set(part.untrusted_by)
+    if visit.back_to and "turn" not in session.memo:  # a node deep in a graph has a new thread at each visit
+        node = _VISIT.sub("", session.thread.name)
+        earlier = [part.name for part in parts if _VISIT.sub("", part.name) == node]
+        await session.store.run(session.store.ledger.inherit, session.thread.name, earlier, visit.back_to)
     if session.thread.status != "waiting":
         session.memo["decided"] = list(
             {one for part in filter(visit.follows, parts) for one in part.memo.get("decided", ())}

@@ -169,9 +169,14 @@ class Unobserved:
         raise NotImplementedError
 
 
-def is_replay(configurable: Mapping[str, Any]) -> bool:
-    """Whether the graph was sent back to an earlier checkpoint."""
-    return configurable.get("__pregel_replay_state") is not None
+def sent_back_to(configurable: Mapping[str, Any], metadata: Mapping[str, Any]) -> float | None:
+    """If the graph was sent back to an earlier checkpoint, when that was made, in seconds since the epoch."""
+    from langgraph.checkpoint.base.id import UUID
+
+    if (replay := configurable.get("__pregel_replay_state")) is None:
+        return None
+    checkpoint = min(replay.checkpoint_id, metadata.get("checkpoint_id") or replay.checkpoint_id)  # with new input
+    return UUID(checkpoint).time / 1e7 - 12_219_292_800  # its clock starts in 1582
 
 
 def is_resumed(configurable: Mapping[str, Any]) -> bool:

@@ -115,7 +115,12 @@ def test_a_task_can_tell_how_its_graph_came_to_it():
 
     def look(state, config):
         known = config["configurable"]
-        facts = internals.checkpointer_of, internals.is_resumed, internals.is_replay, internals.names_interrupts
+        facts = (
+            internals.checkpointer_of,
+            internals.is_resumed,
+            lambda known: internals.sent_back_to(known, config["metadata"]),
+            internals.names_interrupts,
+        )
         seen.append((internals.send_index(config["metadata"]), *(bool(fact(known)) for fact in facts)))
         assert weakref.ref(internals.task_of(known))() is internals.task_of(ensure_config()["configurable"])
         interrupt("?")
