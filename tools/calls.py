@@ -130,14 +130,19 @@ class Result:
 
     Attributes:
         value: What the tool returned, untouched. A result read back from the store has `data` here.
+        error: Why it failed, with its `kind`, `message` and `hint`. None if it succeeded.
         view: The result as text, without secrets, and shortened if it is long.
         source: The untrusted tool that the text came from, if any.
         exact: The text that plans and code compute on, where the model's lacks Decimals or invisible characters.
         handle: Names the whole text in the store, if `view` is shortened.
+        images: The files of the images that it returned.
+        preview: With `dry_run`, what a person would be shown.
         pending: The question that stopped the call, if any.
         waiting: It stands for a call that has no outcome yet.
         running: In `get_run`, it is a write that is under way.
         started: When the tool started, in seconds since the epoch.
+        duration: In seconds.
+        repairs: What was mended in the model's arguments.
         cost, tokens: What it spent, with the calls that it made. The tokens are a sub-agent's input and output.
         steps: The results of a plan's steps, or of a sub-agent's calls.
         commands: What is left for the graph to do of the LangGraph `Command` that the tool returned.

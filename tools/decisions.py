@@ -21,7 +21,12 @@ class Query(NamedTuple):
 
 
 class Decision(BaseModel):
-    """The answer to one `Pending`. It survives a round trip through JSON."""
+    """The answer to one `Pending`. It survives a round trip through JSON.
+
+    Attributes:
+        id: The question's.
+        args, message, value: Of an edit, a rejection and an answer.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -43,7 +48,9 @@ class Pending(BaseModel):
 
     Attributes:
         id: Names this one question, about this call with these arguments.
+        reason: "confirmation", "untrusted_content", "repeated", "outcome_unknown", "undo_failed" or "question".
         message: Why the person is asked.
+        preview: The effect, in the words of the tool's `preview`.
         approvers: The permission needed to decide, if any.
         value: With the reason "question", what the tool passed to `interrupt()`.
         choices: For a question of `ask_user`, the answers that the model suggests, which may be none. Otherwise None.

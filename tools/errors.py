@@ -44,7 +44,7 @@ class ThreadAccessError(ToolrigError, PermissionError):
 
 
 class ThreadWaitingError(ToolrigError):
-    """Not raised: a thread takes messages while its calls wait. Programs that catch it still import."""
+    """Never raised: a thread takes messages while its calls wait."""
 
 
 class DecisionError(ToolrigError, ValueError):
