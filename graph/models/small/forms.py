@@ -1,7 +1,7 @@
 """A tool as a small model is shown it, in a few lines, and as its reply is held to it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,7 @@ class Form:
         ):  # it would fill an optional free-form object with guesses
             if field not in schema["required"] and _kind(simple) == "object":
                 del schema["properties"][field]
-        lines = [f"- {name}: {_short(description)}"]
+        lines = [f"- {name}: {_short(description, parameters=schema['properties'])}"]
         for field, simple in schema.get("properties", {}).items():
             kind, rules = (
                 _kind(simple) + ", optional" * (field not in schema["required"]),
@@ -99,6 +99,9 @@ def _kind(schema: Schema) -> str:
     return f"list of {_kind(schema['items'])}" if "items" in schema else str(schema.get("type", "any"))
 
 
-def _short(text: str, sentences: int = 1) -> str:
-    start = " ".join(re.split(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=。)|\n\s*\n", text.strip())[:sentences])
-    return " ".join(start.split())[:_MAX_DESCRIPTION]
+def _short(text: str, sentences: int = 1, parameters: Collection[str] = ()) -> str:
+    """The first sentences, and any others that describe one of the parameters by naming it in backticks."""
+    parts = re.split(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=。)|\n\s*\n", text.strip())
+    naming = [part for part in parts[sentences:] if any(f"`{name}`" in part for name in parameters)]
+    kept = (" ".join(" ".join(some).split())[:_MAX_DESCRIPTION] for some in (parts[:sentences], naming))
+    return " ".join(kept).strip()

@@ -46,7 +46,7 @@ def _readers(shared: Workspace) -> list[Tool]:
         limit: Annotated[Positive, Field(le=10_000)] = 100,
         user: User | None = None,
     ) -> dict[str, Any]:
-        """Use to list `limit` files under `path`, by `pattern` (*.csv)."""
+        """Use to list `limit` files under `path` (.), by `pattern` (*)."""
         workspace = shared.for_user(user)
         top = workspace.existing(path)
         glob = pattern.lower().replace("**/", "")
@@ -94,7 +94,7 @@ def _readers(shared: Workspace) -> list[Tool]:
         limit: Annotated[Positive, Field(le=50)] = 8,
         user: User | None = None,
     ) -> dict[str, Any]:
-        """Use to find `limit` passages with the words in `query`, in files under `path`."""
+        """Use to find `limit` passages with the words in `query`, under `path` (.)."""
         return index.search(shared.for_user(user), query, path, limit)
 
     return [list_files, read_file, search_files]
