@@ -3,6 +3,7 @@
 import csv
 import io
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from toolrig.tools.builtin.files.textfile import TextFile
@@ -32,7 +33,7 @@ def text_of(name: str, data: bytes) -> str:
         return TextFile.load(path, name).plain
 
 
-def _numbered(unit: str, texts: list[str]) -> str:
+def _numbered(unit: str, texts: Sequence[str]) -> str:
     return "\n\n".join(f"[{unit} {n} of {len(texts)}]\n{text or '(No text.)'}" for n, text in enumerate(texts, 1))
 
 

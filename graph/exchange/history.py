@@ -4,6 +4,7 @@ Each request begins with the one before it, so that providers' caches hit, until
 """
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
@@ -24,10 +25,14 @@ from toolrig.tools.pipeline.attachments import has_attachments
 from toolrig.tools.util.concurrency import in_thread
 
 LEFT_OUT = ("views", "withheld", "bare", "unseen")  # in a thread's memo, where each is replaced and never changed
+_SENT = {"content", "tool_calls", "additional_kwargs"}
 
 
 class History:
     """One model's view of a thread. Each step, and each turn, converts only the messages that are new.
+
+    Args:
+        is_exposed: The program can change the messages in place while this lasts, so copies of them are kept.
 
     Attributes:
         converted: For the model's own use, as `Request` has it.
@@ -39,8 +44,8 @@ class History:
         has_handles: Some message tells the model to use `read_result`.
     """
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, is_exposed: bool) -> None:
+        self.model, self._is_exposed = model, is_exposed
         self._basis: tuple[Any, ...] = ()
         self._source: list[BaseMessage] = []
         self._essences: list[Essence] = []
@@ -58,7 +63,7 @@ class History:
         self._date = ""
 
     def take_up(self) -> None:
-        """Begin another run. The program has had the messages since the last, and may have changed them in place."""
+        """The program has had the messages since the last update, and may have changed them in place."""
         self._source = []
 
     async def update(self, turn: Turn, messages: list[BaseMessage], instructions: str | SystemMessage | None) -> None:
@@ -95,7 +100,12 @@ class History:
         return list(map(essence, messages[:count])) == self._essences
 
     def _add(self, turn: Turn, message: BaseMessage) -> None:
-        self.messages.append(message := as_sent(turn, message))
+        message = as_sent(turn, message)
+        if self._is_exposed:
+            message = message.model_copy(
+                update={name: deepcopy(vars(message)[name]) for name in _SENT & vars(message).keys()}
+            )
+        self.messages.append(message)
         self.encoded.append(encoded := self.model.encode(message))
         self.size += size_of(message, encoded)
 

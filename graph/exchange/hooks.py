@@ -45,7 +45,7 @@ async def next_reply(exchange: Exchange, batch: Batch, messages: list[BaseMessag
     if "before_model" not in scope.hooks and "after_model" not in scope.hooks:
         return await ask(exchange, batch, messages, tool_choice)
     offered, system = [entry.name for entry in exchange.selection.tools()], turn.system_prompt
-    request = ModelRequest(_copies(messages), system, [*offered], tool_choice, None, turn.steps, batch.state)
+    request = ModelRequest(_copies(exchange, messages), system, [*offered], tool_choice, None, turn.steps, batch.state)
     for hook in scope.hooks.get("before_model", ()):
         given = await hook(request=request, messages=request.messages, step=request.step, **scope.facts)
         if isinstance(given, str):
@@ -69,7 +69,7 @@ async def next_reply(exchange: Exchange, batch: Batch, messages: list[BaseMessag
 async def _checked(exchange: Exchange, reply: AIMessage, messages: list[BaseMessage]) -> AIMessage:
     scope = exchange.turn.scope
     for hook in scope.hooks["after_model"]:
-        given = await hook(reply=reply.model_copy(deep=True), messages=_copies(messages), **scope.facts)
+        given = await hook(reply=reply.model_copy(deep=True), messages=_copies(exchange, messages), **scope.facts)
         if isinstance(given, SendBack):
             return _as_text(reply, str(reply.text), sent_back=given.why)
         if isinstance(given, str):
@@ -92,15 +92,24 @@ def _refusal(text: str, is_typed: bool) -> AIMessage:
     return AIMessage(text, id=new_id(), response_metadata={META: notes})
 
 
-def _copies(messages: list[BaseMessage]) -> list[BaseMessage]:
-    """Copies, without the turns that were refused."""
+def _copies(exchange: Exchange, messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Copies, without the turns that were refused. One that no hook has changed serves again."""
     kept: list[BaseMessage] = []
     for message in messages:
-        kept.append(message.model_copy(deep=True))
+        if not _is_copy(copy := exchange.copies.get(message.id, message), message):
+            copy = exchange.copies[message.id] = message.model_copy(deep=True)
+        kept.append(copy)
         if meta(message).get("refusal"):
             while kept and not is_from_user(kept.pop()):
                 pass
     return kept
+
+
+def _is_copy(copy: BaseMessage, message: BaseMessage) -> bool:
+    try:
+        return copy is not message and vars(copy) == vars(message)
+    except Exception:  # an artifact, such as an array, may refuse to be compared
+        return False
 
 
 def _show(exchange: Exchange, reply: AIMessage) -> AIMessage:

@@ -57,6 +57,7 @@ class Exchange:
 
     Attributes:
         ids: The ids of the thread's messages and calls.
+        copies: Of the messages by id, for hooks.
         early: The calls of the latest reply that started while it streamed.
         steered_by: The thread's mark when the model was last asked.
         model_index: Which of the agent's models answers. A fallback that has answered keeps the rest of the run.
@@ -69,6 +70,7 @@ class Exchange:
         self.translators: dict[Model, Translator] = {}
         self.ids = {str(one.id) for one in messages} | {one.tool_call_id for one in messages if one.type == "tool"}  # type: ignore[attr-defined]
         self._is_long = len(messages) >= WORTH_KEEPING
+        self.copies: dict[str | None, BaseMessage] = {}
         self.early: EarlyStarts | None = None
         self.steered_by = turn.scope.mark.untrusted_by
         self.choices = Choices()
@@ -82,15 +84,17 @@ class Exchange:
         return [self.choices.model, *own[1:]] if self.choices.model else own
 
     def history(self, model: Model) -> History:
-        if not (history := self._histories.get(model)):
+        has_hooks = "before_model" in self.turn.scope.hooks
+        if is_new := model not in self._histories:
             kept, key = self.turn.agent.histories, (self.turn.scope.thread, model)
-            history = self._histories[model] = kept.pop(key, None) or History(model)
-            history.take_up()
+            self._histories[model] = kept.pop(key, None) or History(model, self._is_long or has_hooks)
             if self._is_long:
-                kept[key] = history
+                kept[key] = self._histories[model]
                 for oldest in list(kept)[:-KEPT_HISTORIES]:
                     kept.pop(oldest, None)
-        return history
+        if is_new or has_hooks:
+            self._histories[model].take_up()
+        return self._histories[model]
 
     def is_small(self, model: Model) -> bool:
         """As the program says, or else by its name or by how it has behaved."""

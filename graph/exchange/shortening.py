@@ -23,7 +23,8 @@ from toolrig.tools.util.concurrency import in_thread
 logger = logging.getLogger("toolrig")
 
 STALE_TURNS = 5  # once a result is so many turns old, all go but those of the last turn
-LEAST_STALE = 4000  # tokens, and a quarter of the history: less is not worth a cache miss
+STALE_STEPS = 256  # once so many replies have results, all go but the latest eighth
+LEAST_STALE = 4000  # tokens, and an eighth of the history: less is not worth a cache miss
 ALWAYS_FITS = 500
 MOST_FOR_REPLY = 32_000
 LEAST_FOR_NOTES, MOST_FOR_NOTES = 200, 4000
@@ -66,15 +67,15 @@ class Shortener:
             await self._keep_within_context(tools_size)
 
     async def _drop_stale_results(self) -> None:
-        """At the start of a turn. Every request pays for them again, however much room there is."""
-        bulk, messages = self.history.bulk, self._messages
-        if not bulk or not is_from_user(messages[-1]):
-            return
-        later = (at for at in reversed(range(min(bulk), len(messages))) if is_from_user(messages[at]))
-        if len(turns := list(islice(later, STALE_TURNS))) == STALE_TURNS:
-            stale = sum(size for position, size in bulk.items() if position < turns[1])
-            if stale >= max(LEAST_STALE, self._size // 4):
-                await self._adopt(self.history.view._replace(moved=turns[1]))
+        """Every request pays for them again, however much room there is."""
+        bulk, messages, end = self.history.bulk, self._messages, 0
+        if len(bulk) >= STALE_STEPS:
+            end = list(bulk)[-STALE_STEPS // 8]
+        elif bulk and is_from_user(messages[-1]):
+            later = (at for at in reversed(range(next(iter(bulk)), len(messages))) if is_from_user(messages[at]))
+            end = turns[1] if len(turns := list(islice(later, STALE_TURNS))) == STALE_TURNS else 0
+        if end and sum(size for at, size in bulk.items() if at < end) >= max(LEAST_STALE, self._size // 8):
+            await self._adopt(self.history.view._replace(moved=end))
 
     async def _keep_within_context(self, measure_tools: Callable[[], int]) -> None:
         history, agent = self.history, self._turn.agent

@@ -11,7 +11,7 @@ from langchain_core.messages import HumanMessage, RemoveMessage
 from support.openai import Fail, Say, calls
 from toolrig import Agent, ConfigError, ContextLengthError, ModelError, User, tool
 from toolrig.graph.models.tokens import tokens_in
-from toolrig.testing import ScriptedModel
+from toolrig.testing import ScriptedModel, call
 
 TALK = "Tell me more about the way that you ship parcels abroad, and what it costs. " * 3
 CONFIG = {"configurable": {"thread_id": "t"}}
@@ -127,6 +127,37 @@ def test_old_results_are_not_sent_for_ever_however_much_room_there_is(endpoint):
         chat.say("Next.", ("report", {"topic": f"t{turn}x"}))
         assert turn == 0 or f"t{turn - 1}x line 99" in chat.sent
     assert sum("line 99" in text for text in endpoint.results()) <= 5 and chat.breaks <= 5 and not chat.summaries
+
+
+def test_nor_are_those_of_a_very_long_turn(endpoint):
+    chat = Chat(endpoint, context_tokens=None, max_steps=300, store=":memory:")
+    chat.say("Go.", *[("report", {"topic": f"t{n}", "lines": 20}) for n in range(260)])
+    assert sum("line 19" in text for text in endpoint.results()) == 36 and chat.breaks == 1
+
+
+def test_what_a_program_does_to_the_messages_that_it_was_given_is_not_sent():
+    model = ScriptedModel([call("report", topic="a", lines=1), "Done."] * 12)
+    agent = Agent(model, [report], store=":memory:")
+    for _ in range(12):
+        run = agent.run("Go", thread="t")
+        assert "CHANGED" not in str(model.requests[-1])
+        run.messages[0].content = run.calls[0].args["topic"] = "CHANGED"
+
+
+def test_a_hooks_change_in_place_holds_for_one_request():
+    class Once:
+        def before_model(self, messages, step):
+            if step == 1:
+                messages[0].content = "Changed"
+
+        def after_model(self, reply, messages):
+            messages[0].content = "Too late"
+
+    seen = []
+    steps = [call("report", topic="a"), call("report", topic="b"), call("report", topic="c"), "Done."]
+    model = ScriptedModel([lambda messages, step=step: seen.append(messages[1].text) or step for step in steps])
+    assert Agent(model, [report], hooks=[Once()]).run("Go").messages[0].text == "Go"
+    assert seen == ["Go", "Changed", "Go", "Go"]
 
 
 def test_a_result_that_alone_is_too_long_can_be_read_to_its_end(chat):

@@ -204,7 +204,9 @@ def test_a_reply_of_only_tagged_calls_is_taken_as_calls_and_not_shown(desk, text
     desk.endpoint.say(text, "Done.")
     events = list(desk.agent.stream("Go", thread="t"))
     assert desk.ran == [{"amount": amount} for amount in amounts]
-    assert "".join(one.text for one in events if one.type != "reasoning").removeprefix("<think>Pay it.</think>") == "Done."
+    assert (
+        "".join(one.text for one in events if one.type != "reasoning").removeprefix("<think>Pay it.</think>") == "Done."
+    )
     assert desk.goes_on()
 
 
