@@ -65,7 +65,9 @@ async def steering(
     failed = [name for name, one in {one.name: one for one in results}.items() if one.status == "error"]
     closing = prompt("small_answer" if results else "small_reply", language, request=asked[0][:500])
     closing += prompt("small_failed", language, tools=", ".join(map(str, failed))) if failed else ""
-    choices = [form.name for form in forms]
+    # Before it has a result, it would write a report or a message about the table out of thin air.
+    early = {one.alias for one in others if one.is_write and "sql" not in one.handler.parameters.get("properties", ())}
+    choices = [form.name for form in forms if results or not narrowed or form.name not in early]
     if "late" in meta(messages[-1]) and FINAL_ANSWER not in choices:  # the request has been answered already
         choices, closing = [ANSWER], prompt("small_reply", language)
     elif form := clarifying(turn, tools, scope.tools.language):

@@ -116,6 +116,24 @@ def test_beside_the_analysis_it_gets_the_tools_that_the_request_asks_for(agent, 
     assert f"- {name}:" in system and "- refund:" not in system
 
 
+def test_it_can_write_a_report_only_once_it_has_a_result(agent, endpoint):
+    endpoint.say(choose("write_report", markdown="Up."), DONE, "Done.")
+    assert [call.tool for call in agent.run("Write a report on the trend in sales.csv").calls] == [
+        "analyse_data",
+        "write_report",
+    ]
+
+
+def test_a_sentence_that_names_a_parameter_is_kept(endpoint):
+    @tool(read_only=True)
+    def find(word: str) -> str:
+        """Find a word. It is quick. `word` is in lower case."""
+
+    endpoint.say(DONE, "No.")
+    Agent("qwen3:1.7b", [find]).run("hi")
+    assert "- find: Find a word. `word` is in lower case.\n" in endpoint.requests[0]["messages"][0]["content"]
+
+
 def test_a_server_that_takes_no_schema_is_asked_without_one(agent, endpoint, paid):
     chosen = json.dumps({"name": "refund", "arguments": {"order": "A1", "amount": 5}})
     endpoint.say(Fail(400, "response_format is not supported"), chosen, "Refunded.")

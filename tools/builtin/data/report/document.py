@@ -12,7 +12,7 @@ from rich.cells import cell_len
 
 from toolrig.prompts import Language, language_of
 from toolrig.tools.builtin.shared.workspace import Workspace
-from toolrig.tools.errors import MissingExtraError, ToolArgumentError
+from toolrig.tools.errors import MissingExtraError, ToolArgumentError, ToolError
 from toolrig.tools.pipeline.shape import image_type
 from toolrig.tools.util.markdown import RIGHT, parse, plain, tables
 
@@ -74,8 +74,17 @@ def compose(
     title, markdown = (_UNPRINTABLE.sub("", text) for text in (title.strip(), markdown))
     tokens, pictures = parse(markdown, unsupported), dict[Path, Picture]()
 
+    def find(path: str) -> Path:
+        """A bare name may be of a file beside the report."""
+        try:
+            return workspace.existing(path)
+        except ToolError:
+            if Path(path).name != path or not (beside := workspace.outputs / path).is_file():
+                raise
+            return workspace.existing(str(beside))
+
     def picture(path: str) -> Picture:
-        if (file := workspace.existing(path)) not in pictures:
+        if (file := find(path)) not in pictures:
             if len(pictures) == MAX_IMAGES:
                 raise ToolArgumentError(f"A report holds at most {MAX_IMAGES} images.")
             pictures[file] = _read(file, path)
@@ -90,7 +99,7 @@ def compose(
             image.meta = {"picture": picture(unquote(source))}
     title, body = _titled(title, list(_with_figures(tokens)))
     for chart in charts:
-        if workspace.existing(chart) not in pictures:
+        if find(chart) not in pictures:
             body.append(Token("figure", "figure", 0, meta={"picture": picture(chart)}))
     prose = " ".join(plain(token) for token in tokens if token.type == "inline")
     document = Document(title, language_of(f"{title} {prose}"), body, [])

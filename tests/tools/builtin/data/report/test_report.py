@@ -52,6 +52,13 @@ def test_a_report_is_self_contained_and_inert():
     assert not any(part in page for part in ["<script", "<b>", "<a ", "example.invalid"])
 
 
+def test_a_chart_beside_the_report_can_be_given_by_its_bare_name():
+    chart = Path(call("plot_chart", sql=TREND).value["path"])
+    result = call("write_report", markdown=f"![trend]({chart})", charts=[chart.name])
+    assert Path(result.value["path"]).read_text("utf-8").count("<img") == 1
+    assert "no file other.png" in call("write_report", markdown="![](other.png)").text
+
+
 @pytest.mark.parametrize("path", ["../x.png", ".env", "t.csv"])
 def test_a_report_embeds_only_images_from_the_folder(path):
     Path(".env").write_text("A=1")
