@@ -95,13 +95,12 @@ async def fill_observed(
         relaying.cancel()
         await run.on_llm_error(error)
         raise
-    calls = [
-        tool_call_chunk(name=call["name"], args=to_json(call["args"]), id=call["id"], index=index)
-        for index, call in enumerate(message.tool_calls)
-    ]
-    ending = "tool_calls" if calls and reply.finish == "stop" else reply.finish
+    for index, call in enumerate(message.tool_calls):  # apart, as providers send them and as AG-UI's adapter expects
+        await report("", tool_call_chunks=[tool_call_chunk(name=call["name"], args="", id=call["id"], index=index)])
+        await report("", tool_call_chunks=[tool_call_chunk(args=to_json(call["args"]), index=index)])
+    ending = "tool_calls" if message.tool_calls and reply.finish == "stop" else reply.finish
     message.response_metadata |= {"model_name": model.name, "finish_reason": ending}
-    await report("", tool_call_chunks=calls, usage_metadata=message.usage_metadata, chunk_position="last")
+    await report("", usage_metadata=message.usage_metadata, chunk_position="last")
     await run.on_llm_end(
         LLMResult(
             generations=[[ChatGeneration(message=message, generation_info={"finish_reason": ending})]],

@@ -5,14 +5,18 @@ import contextvars
 from dataclasses import replace
 from typing import Any
 
+from langchain_core.callbacks import adispatch_custom_event
 from langchain_core.runnables.config import var_child_runnable_config
 
 from toolrig.tools.pipeline.flow import CallRun
+from toolrig.tools.pipeline.telemetry import has_callbacks
 from toolrig.tools.safety.masking import mask
 from toolrig.tools.util.concurrency import post
 from toolrig.tools.util.serialise import to_json, well_formed
 
 MAX_CHARACTERS = 2000
+
+_sending: set[asyncio.Task[None]] = set()  # a loop does not keep its tasks alive
 
 
 class Reporter:
@@ -35,5 +39,10 @@ class Reporter:
         if on_progress := batch.scope.listener.on_progress:
             on_progress(call, text)
         elif batch.runtime:
+            report = {"type": "progress", "id": call.id, "tool": call.tool, "text": text}
             var_child_runnable_config.set(batch.config)  # where LangGraph's writer looks for its graph
-            batch.runtime.stream_writer({"type": "progress", "id": call.id, "tool": call.tool, "text": text})
+            batch.runtime.stream_writer(report)
+            if has_callbacks(batch.config):  # as under `astream_events`
+                task = asyncio.create_task(adispatch_custom_event("progress", report, config=batch.config))
+                _sending.add(task)
+                task.add_done_callback(_sending.discard)
