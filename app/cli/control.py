@@ -84,10 +84,10 @@ def _asks(options: Options, yes: bool) -> bool:
 
 
 def _age(text: str) -> timedelta:
-    """A bare number could be meant as days or as seconds, and a wrong guess would delete too much."""
+    """A bare number could be days or seconds, and "m" months or minutes. A wrong guess would delete too much."""
     if text.strip() == "0":
         return timedelta()
     found = re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]+)?) *([a-z]+)", text.strip())
-    if not found or not (unit := _UNITS.get(found[2][0], "")).startswith(found[2]):
-        raise typer.BadParameter(f"--older-than takes a number and s, m, h, d or w, such as 30d, not {text!r:.40}.")
+    if not found or found[2] == "m" or not (unit := _UNITS.get(found[2][0], "")).startswith(found[2]):
+        raise typer.BadParameter(f"--older-than takes a number and s, min, h, d or w, such as 30d, not {text!r:.40}.")
     return timedelta(**{unit: float(found[1])})
