@@ -68,11 +68,17 @@ class Agent(Generic[Default]):
         context_tokens: The size of the model's context, which requests are kept within. By default its own, if known.
         prices: By model name, the price of a million input tokens and of a million output tokens.
         fallbacks: Models to try, in order, when one stays unavailable.
+        model_retries: How often a request that failed for a passing reason is sent again.
         max_concurrency: How many calls of one run may run at once.
         plans: Whether to offer `run_plan`.
         check_figures: In a run about data, send back an answer whose figures nothing backs, and mark what remains.
         small_model: Whether to steer the model as a small one. By default its name tells.
         embeddings, tool_picker: For choosing among more than 20 tools. The picker is a model.
+
+    Attributes:
+        graph: The compiled LangGraph.
+        registry: The tools, to call or search with no model.
+        audit, stats: As on `Registry`.
     """
 
     def __init__(
@@ -175,8 +181,7 @@ class Agent(Generic[Default]):
         Args:
             prompt: Text, a list of content blocks, or one user message.
             output: The answer's type: a pydantic model, a dataclass, a TypedDict, or a list or union of such.
-            options: `attachments`, `thread`, `user`, `context`, `request_id`, `config`, `tools`, `tool_choice`,
-                `parallel_tool_calls` and `timezone`, which `RunOptions` describes.
+            options: See `RunOptions`.
         """
         return run_sync(self._driver.run(prompt, output, options, None))
 
@@ -230,7 +235,7 @@ class Agent(Generic[Default]):
         Args:
             decisions: From `pending.approve()` and its kin, or their dicts or JSON. If one is refused, none counts.
             output: The type that was given to `run`, where this process has not seen it.
-            options: `user`, `context` and `config`, which `ResumeOptions` describes.
+            options: See `ResumeOptions`.
         """
         return run_sync(self._driver.resume(thread, decisions, output, options, None))
 

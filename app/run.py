@@ -28,6 +28,9 @@ class Run(RunFacts[Answer]):
     """What came of a user's message so far.
 
     Attributes:
+        thread: Pass it to `run` or `resume` to go on.
+        status: "done", "waiting" for a person, "running" or "stopped".
+        prompt: The user's latest message.
         reason: Why a run is "stopped": "max_steps", "max_tokens", "max_cost", "length", "content_filter",
             "no_answer", "model_error", "cancelled", "interrupted" or "crash".
         answer: The final text, or a value of the type given as `output`. None until the run is done.

@@ -99,6 +99,11 @@ def test_a_call_waits_for_its_approval_and_runs_once(agent, endpoint, done, kind
         assert values(events, "CUSTOM", "value")[0]["text"] == "Looking" and SYSTEM not in json.dumps(events)
         (interrupt,) = events[-1]["outcome"]["interrupts"]
 
+        for asked in (
+            front.send("Hello?"),
+            front.send(resume=[{"interruptId": interrupt["id"], "status": "cancelled"}]),
+        ):
+            (interrupt,) = asked[-1]["outcome"]["interrupts"]
         assert "belongs to another user" in Front(http, "b").decide(interrupt, "approve")[-1]["message"]
         assert answer(front.decide(interrupt, kind)) == "Settled."
         assert answer(front.decide(interrupt, "approve")) == ""

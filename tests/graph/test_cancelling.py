@@ -26,6 +26,7 @@ from toolrig import (
 )
 from toolrig.testing import ScriptedModel, call
 from toolrig.tools.pipeline import claim
+from toolrig.tools.pipeline.execution import wait_for_writes
 from toolrig.tools.store import stops
 from toolrig.tools.threads import session
 
@@ -282,6 +283,24 @@ async def test_a_write_that_goes_on_still_has_its_timeout(shop):
     assert shop.done == ["charged"]
 
 
+async def test_a_write_that_goes_on_keeps_its_place_in_the_tools_concurrency(shop):
+    agent = shop.agent(SHIP, "ok", max_concurrency=1)
+    await by_its_task(agent, shop)
+    shop.go_on_soon()
+    await agent.arun("Go", thread="other")
+    assert shop.done == ["charged", "shipped"] * 2
+
+
+async def test_a_write_that_outlasts_its_thread_leaves_nothing_in_the_store(shop):
+    agent = shop.agent(SHIP, "ok")
+    await by_its_task(agent, shop)
+    agent.delete_thread("t")
+    shop.go.touch()
+    await asyncio.to_thread(wait_for_writes)
+    assert ([line.event for line in agent.audit(everybody=True)], shop.done) == (["deleted"], ["charged", "shipped"])
+    assert not agent.store.engine.active
+
+
 async def test_a_write_that_was_claimed_but_never_started_is_in_no_doubt(shop, monkeypatch):
     take = claim.take
 
@@ -337,7 +356,7 @@ async def test_a_sub_agents_write_finishes_and_nothing_starts_after_it(shop, mes
     shop.go_on_soon()
     run = await (agent.arun(message, thread="t") if message else agent.aresume("t"))
     assert (run.answer, shop.done) == ("ok", ["charged", "shipped", *([] if message else ["looking", "looked"])])
-    assert ("part way" if message else "Sent.") in told(agent)[0]
+    assert ('ship {"order":"a"}' if message else "Sent.") in told(agent)[0]
 
 
 async def test_a_plans_write_is_listed_and_not_repeated(shop):

@@ -1,5 +1,6 @@
 """What a stream tells of besides the answer: the model's reasoning, and a tool's progress."""
 
+import asyncio
 import json
 import random
 import threading
@@ -11,8 +12,9 @@ from langgraph.config import get_stream_writer
 from langgraph.prebuilt import ToolRuntime
 
 from support.hosts import HOSTS
-from support.openai import Say
+from support.openai import Say, calls
 from toolrig import Agent, CallContext, Registry, register_secret, tool
+from toolrig.display.live import BOARD, Board
 from toolrig.graph.models.text_calls import TextFilter
 from toolrig.testing import ScriptedModel, call
 
@@ -157,6 +159,20 @@ def test_a_call_that_has_ended_reports_nothing_more():
         kept.append(ctx)
 
     assert said(Agent(ScriptedModel([call("keep"), answer]), [keep]).stream("Go"), "progress") == []
+
+
+async def test_a_notebook_shows_progress_and_reasoning_as_text_while_they_last(endpoint):
+    shown = []
+
+    async def slow(ctx: CallContext):
+        ctx.progress("<b>half</b>")
+        while "slow: &lt;b&gt;half" not in "".join(shown):
+            await asyncio.sleep(0.01)
+
+    endpoint.say(calls(("slow", {})), Say(deltas=[{"reasoning_content": "<i>so"}, 0.7, {"content": "ok"}]))
+    BOARD.set(Board(shown.append))
+    assert (await Agent("m", [slow]).arun("Go")).calls[0].ok
+    assert "Thinking: &lt;i&gt;so" in "".join(shown) and shown[-1] == ""
 
 
 def test_progress_with_nobody_to_hear_it_is_harmless():

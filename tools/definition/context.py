@@ -12,7 +12,12 @@ from toolrig.tools.calls import Result
 
 
 class User(BaseModel):
-    """Who a run acts for. A parameter of this type is injected, and the model never sees it."""
+    """Who a run acts for. A parameter of this type is injected, and the model never sees it.
+
+    Args:
+        id: Owns the user's threads, and names them in the audit trail.
+        permissions: The names that tools' `permissions` and `approvers` ask for.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 

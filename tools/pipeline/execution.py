@@ -47,6 +47,13 @@ class Execution:
         self._stop: Callable[[], object] | None = None
         self._deadline = math.inf
 
+    def left_running(self) -> asyncio.Future[bool] | None:
+        """If the job goes on although its run has stopped, what ends when it does or has had its time."""
+        if not (self.must_finish and self.job) or self.job.done() or self.timed_out:
+            return None
+        seconds = self.entry.policy.timeout and max(self._deadline - time.monotonic(), 0.001)
+        return asyncio.create_task(_wait(self.job, seconds))
+
     def see_out(self, record: Callable[[], None]) -> Future[None]:
         """Have `record` called when the job ends, for which nobody waits any more."""
         assert self.job

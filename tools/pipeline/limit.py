@@ -20,7 +20,8 @@ async def limit(run: CallRun) -> Next:
         scope.ledger.count(entry, run.checked)
     entry.limits.breaker.check(scope.user, run.checked.values)
     if entry.policy.max_concurrency:
-        await run.held.enter_async_context(entry.limits.slots_for(scope.user))
+        slot = entry.limits.slots_for(scope.user, lambda: run.execution.left_running() if run.execution else None)
+        await run.held.enter_async_context(slot)
     if run.call.origin != "code":  # which runs in its sandbox's slot
         await run.held.enter_async_context(scope.slots)
     await admit(run)

@@ -20,6 +20,7 @@ from toolrig.tools.util.concurrency import in_thread
 from toolrig.tools.util.forks import PerProcess
 
 T = TypeVar("T")
+LeftRunning = Callable[[], asyncio.Future[Any] | None]
 
 MAX_RATE_WAIT = 2.0
 FAILURES_TO_TRIP = 5
@@ -44,12 +45,16 @@ class SharedSemaphore:
         self._release()
 
     @contextlib.asynccontextmanager
-    async def held_by(self, user: str) -> AsyncIterator[None]:
+    async def held_by(self, user: str, left_running: LeftRunning) -> AsyncIterator[None]:
+        """Work that is left running at the end of the block keeps the slot."""
         await self._acquire(user)
         try:
             yield
         finally:
-            self._release()
+            if work := left_running():
+                work.add_done_callback(lambda _: self._release())
+            else:
+                self._release()
 
     async def _acquire(self, user: str) -> None:
         with self._lock:
@@ -183,11 +188,10 @@ class Limits:
         rates = self._tool.policy.rate_limit
         return self._shared(RateLimit, self._tool.name, rates, self._redis_url) if rates else None
 
-    def slots_for(self, user: User | None) -> contextlib.AbstractAsyncContextManager[None]:
-        most = self._tool.policy.max_concurrency
-        return (
-            self._shared(SharedSemaphore, most).held_by(user.id if user else "") if most else contextlib.nullcontext()
-        )
+    def slots_for(self, user: User | None, left_running: LeftRunning) -> contextlib.AbstractAsyncContextManager[None]:
+        if not (most := self._tool.policy.max_concurrency):
+            return contextlib.nullcontext()
+        return self._shared(SharedSemaphore, most).held_by(user.id if user else "", left_running)
 
     def _shared(self, kind: Callable[..., T], *args: Any) -> T:
         key, limits = (self._tool.name, self._code, args), _limits.get()

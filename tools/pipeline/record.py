@@ -105,6 +105,9 @@ async def _abandon(run: CallRun) -> None:
 def _record_late(run: CallRun, claim: Claim, execution: Execution, late: Result) -> None:
     scope, event = run.scope, "call" if execution.must_finish and not execution.timed_out else "late"
     late.duration = time.time() - late.started
+    if scope.thread and not any(one.place == claim.place for one in scope.store.ledger.claims(scope.thread)):
+        scope.store.ledger.record(claim, "unknown", None)  # the thread has been deleted, and nothing of it may return
+        return
     if not (outcome := execution.job and outcome_of(execution.job)):
         if event == "call":
             _audit(run, replace(late, error=ToolTimeoutError("It did not finish after its run had stopped.")), event)

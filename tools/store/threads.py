@@ -80,6 +80,9 @@ class Thread:
     """A thread's record.
 
     Attributes:
+        name: What `thread=` takes.
+        title: The start of its first message.
+        updated: When it was last run, in seconds since the epoch.
         untrusted_by: The first untrusted tool whose text entered the thread, if any.
         parent: The thread that this one is a part of, as a sub-agent's or a graph node's.
         ending: Why its latest hold is to end soon, if it is.
