@@ -8,6 +8,8 @@ import pytest
 
 from support.cli import process
 from support.killing import effects
+from toolrig import Agent
+from toolrig.testing import ScriptedModel
 
 pytestmark = [pytest.mark.integration, pytest.mark.skipif(sys.platform == "win32", reason="needs fork and SIGKILL")]
 
@@ -40,3 +42,25 @@ def test_a_prune_that_is_killed_leaves_a_thread_whole_or_gone(store):
 
 def test_a_message_that_races_with_prunes_is_never_lost(store):
     assert set(in_processes("race_prunes", store, 20)) <= {WHOLE, ANEW}
+
+
+SCRIPT = """
+import asyncio, pathlib
+from toolrig import Agent
+from toolrig.testing import ScriptedModel, call
+from toolrig.tools.threads import session
+
+async def ship():
+    await asyncio.sleep(0.5)
+    return await asyncio.to_thread(pathlib.Path("shipped").write_text, "yes")
+
+session.LINGER_SECONDS = 0
+for event in Agent(ScriptedModel([call("ship")]), [ship]).stream("Go", thread="t"):
+    break
+"""
+
+
+def test_a_process_that_ends_lets_its_write_finish_and_records_it():
+    ran = process([sys.executable, "-c", SCRIPT])
+    assert (ran.code, ran.err, Path("shipped").read_text()) == (0, "", "yes")
+    assert Agent(ScriptedModel()).get_run("t").calls[0].value == 3

@@ -15,6 +15,7 @@ from toolrig.tools.errors import MAX_RETRY_WAIT, ToolError, ToolExecutionError, 
 from toolrig.tools.pipeline.catalogue import RegisteredTool
 from toolrig.tools.pipeline.outcome import Outcome, awaited, called
 from toolrig.tools.util.concurrency import in_thread, post, start_thread
+from toolrig.tools.util.internals import before_exit
 
 _GRACE_SECONDS = 0.2
 _STAYING = "toolrig-write"
@@ -41,8 +42,7 @@ class Execution:
     def __init__(self, entry: RegisteredTool, values: Arguments, context: contextvars.Context) -> None:
         self.entry, self.values, self.context = entry, values, context
         self.job: Future[Outcome] | asyncio.Future[Outcome] | None = None
-        self.timed_out = False
-        self.is_awaited = True
+        self.timed_out = self.is_awaited = False
         self.must_finish = entry.is_write and not entry.sub_agent
         self._stop: Callable[[], object] | None = None
         self._deadline = math.inf
@@ -66,6 +66,7 @@ class Execution:
 
         recorded = start_thread(record_when_ended)
         if self.must_finish and not self.timed_out:
+            before_exit(wait_for_writes)
             threading.Thread(target=self._stay, args=[ended, recorded], name=_STAYING, daemon=False).start()
         return recorded
 
@@ -106,6 +107,7 @@ class Execution:
 
     async def _attempt(self) -> Outcome:
         handler, policy, loop = self.entry.handler, self.entry.policy, asyncio.get_running_loop()
+        self.is_awaited = True
         if policy.isolate:
             from toolrig.tools.pipeline.isolation import Child
 
@@ -124,7 +126,7 @@ class Execution:
             self._stop = partial(post, loop, self.job.cancel)
         else:
             self.job = start_thread(lambda: self.context.copy().run(called, handler.function, self.values, loop))
-        self._deadline, self.timed_out, self.is_awaited = time.monotonic() + (policy.timeout or math.inf), False, True
+        self._deadline, self.timed_out = time.monotonic() + (policy.timeout or math.inf), False
         try:
             self.timed_out = not await _wait(self.job, policy.timeout)
         finally:

@@ -1,11 +1,13 @@
-"""Every use of a private name of LangChain's or LangGraph's. Each has a test that fails if the name moves.
+"""Every use of a private name of LangChain's, LangGraph's or Python's. Each has a test that fails if the name moves.
 
 None of them is imported with this module, so any module may import this one.
 """
 
 import sys
+import threading
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from functools import cache
 from typing import Any
 
 _SHAPES_A_REQUEST = ("_astream", "_agenerate", "_stream", "_generate", "_get_request_payload")
@@ -193,3 +195,12 @@ def send_index(metadata: Mapping[str, Any]) -> int | None:
     """Which of a step's `Send`s started the task, if one did."""
     kind, index, *_ = metadata.get("langgraph_path") or ("", None)
     return index if kind == "__pregel_push" and isinstance(index, int) else None
+
+
+@cache
+def before_exit(function: Callable[[], object]) -> None:
+    """Like `atexit.register`, but it is called while thread pools, and so name look-ups, still work."""
+    import concurrent.futures.thread  # noqa: F401  # whose own hook must be the earlier one, to be called later
+
+    with suppress(RuntimeError):  # the exit has begun
+        threading._register_atexit(function)  # type: ignore[attr-defined]
