@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from toolrig.texts import Words
+from toolrig.tools.calls import is_from_user
 from toolrig.tools.safety.untrusted import visible
 from toolrig.tools.util.serialise import to_json
 
@@ -58,6 +60,15 @@ def status_of(run: "RunFacts", words: Words) -> str:
 
 def why_stopped(reason: str | None, words: Words) -> str:
     return words("stopped_because", why=words(key) if (key := f"stop_{reason}") in words else reason)
+
+
+def attached(run: "RunFacts", words: Words) -> str:
+    """Names the images and files that came with the run's message, if any did."""
+    from toolrig.tools.pipeline.attachments import attachments_of
+
+    sent = (one for one in reversed(run.messages) if is_from_user(one) and one.text == run.prompt)
+    names = ", ".join(one.name for message in islice(sent, 1) for one in attachments_of(message))
+    return names and words("attached", names=brief(names, 400))
 
 
 def warnings(run: "RunFacts", words: Words) -> list[str]:

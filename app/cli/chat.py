@@ -1,9 +1,12 @@
 """`toolrig chat`: messages and commands, from a person or from a pipe."""
 
 import contextlib
+import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from toolrig.cli.commands import report
@@ -13,7 +16,7 @@ from toolrig.formatting import brief, status_of
 from toolrig.tools.calls import is_from_user
 from toolrig.tools.errors import ThreadNotFoundError, ToolrigError
 
-_COMMANDS = "/help", "/new", "/resume", "/exit"
+_COMMANDS = "/help", "/attach", "/new", "/resume", "/exit"
 _THREADS_RECALLED = 20
 
 
@@ -31,6 +34,9 @@ def hold_chat(talk: Conversation) -> Code:
             if line == "/new":
                 talk.start_anew()
                 note(talk.words("chat_new", thread=talk.thread))
+            elif line.startswith("/attach "):
+                talk.attach(paths := _paths(line.removeprefix("/attach ").strip()))
+                note(talk.words("chat_attached", names=", ".join(path.name for path in paths)))
             elif line != "/resume" and re.fullmatch(r"/[a-z?]*", line):  # a message may well start with a path
                 _help(talk)
             elif line:
@@ -49,6 +55,14 @@ def hold_chat(talk: Conversation) -> Code:
     if talk.options.json:
         print_json(runs)
     return Code.INTERRUPTED if talk.interrupted and not talk.asks else code
+
+
+def _paths(typed: str) -> list[Path]:
+    """One path as it is, or paths as a terminal spells the files that are dropped on it."""
+    with contextlib.suppress(ValueError):
+        if not os.path.exists(os.path.expanduser(typed)):  # noqa: PTH110, PTH111 (pathlib's raise on odd names)
+            return [Path(word.strip('"')) for word in shlex.split(typed, posix=os.name == "posix")]
+    return [Path(typed)]
 
 
 def _typed(talk: Conversation) -> Iterator[str]:

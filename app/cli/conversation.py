@@ -4,6 +4,7 @@ import contextlib
 import secrets
 import signal
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from toolrig.agent import Agent
@@ -21,6 +22,7 @@ from toolrig.texts import words_for
 from toolrig.tools.decisions import Decision, Pending
 from toolrig.tools.definition.tool import Tool
 from toolrig.tools.errors import DecisionError, ThreadAccessError, ThreadNotFoundError
+from toolrig.tools.pipeline.attachments import block_for
 from toolrig.tools.pipeline.decide import may_decide, may_withdraw
 from toolrig.tools.pipeline.execution import wait_for_writes
 
@@ -42,6 +44,7 @@ class Conversation:
         self.words = words_for()
         self.interrupted = self.is_chat = False
         self._warned: list[str] = []
+        self._attached: list[Path] = []
         self.asks = has_person() and not options.json
         allowed: set[str] = set()
         self.agent = Agent(
@@ -67,10 +70,18 @@ class Conversation:
         self._listen(run.prompt)
         return run
 
+    def attach(self, paths: Iterable[Path]) -> None:
+        """Have the files go with the next message. One that cannot is refused now, before that is typed."""
+        for path in paths:
+            block_for(path)
+            self._attached.append(path)
+
     def send(self, prompt: str, request_id: str | None = None) -> Run:
         self._listen(prompt)
-        self._warned = []
-        return self._settle(self.agent.stream(prompt, thread=self.thread, user=self.user, request_id=request_id))
+        self._warned, files, self._attached = [], self._attached, []
+        return self._settle(
+            self.agent.stream(prompt, thread=self.thread, user=self.user, request_id=request_id, attachments=files)
+        )
 
     def resume(self, decisions: Sequence[Decision] = ()) -> Run:
         # Without its tool, a waiting call would end as "not found", and its approval would be spent.

@@ -11,7 +11,7 @@ from toolrig.cli.approvals import print_pending
 from toolrig.cli.calls import print_call
 from toolrig.cli.options import Options, ThreadArgument, ThreadOption, one_thread
 from toolrig.cli.terminal import note, out, print_json, print_table, text, write
-from toolrig.formatting import brief, duration, money, plural, status_of, usage_facts, warnings
+from toolrig.formatting import attached, brief, duration, money, plural, status_of, usage_facts, warnings
 from toolrig.texts import Words, words_for
 from toolrig.tools.definition.context import User
 from toolrig.tools.errors import ThreadNotFoundError
@@ -76,6 +76,8 @@ def show(
     for run in (*(view(record, turn, None, [], Outputs(), turn[0].id) for turn in turns), latest):
         words = words_for(run.prompt)
         out.print(text(f"> {run.prompt}", "bold"), soft_wrap=True)
+        if names := attached(run, words):
+            out.print(text(f"  {names}", "dim"), soft_wrap=True)
         for call in run.calls:
             if (said := answered_before.get(call.id)) and said != run.answer:  # which a follow-up has come after
                 print_answer(said)

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -14,6 +15,12 @@ from toolrig.tools.decisions import Decision
 from toolrig.tools.errors import DecisionError, ThreadNotFoundError
 
 Latest = Annotated[bool, typer.Option("--continue", "-c", help="Add to your latest thread.")]
+Attach = Annotated[
+    list[Path] | None, typer.Option("--attach", "-a", metavar="FILE", help="An image or a file to send. Repeatable.")
+]
+Context = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="The size of the model's context. Default: its own, if known.")
+]
 Steps = Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after this many model replies. Default: 25.")]
 Tokens = Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after this many tokens.")]
 Cost = Annotated[float | None, typer.Option(metavar="AMOUNT", help="Stop at this cost.")]
@@ -24,6 +31,7 @@ def run(
     message: Annotated[list[str] | None, typer.Argument(help="The request. Without it, stdin is read.")] = None,
     thread: ThreadOption = None,
     latest: Latest = False,
+    attach: Attach = None,
     allow: Allow = None,
     request_id: Annotated[
         str | None, typer.Option(metavar="ID", help="A second run with this id repeats nothing.")
@@ -31,34 +39,55 @@ def run(
     max_steps: Steps = None,
     max_tokens: Tokens = None,
     max_cost: Cost = None,
+    context_tokens: Context = None,
 ) -> Code:
     """Send one message, in a new thread or in --thread."""
-    if not message and os.isatty(0):
+    if not (message or attach) and os.isatty(0):
         raise typer.BadParameter('Give a message, as in: toolrig run "Analyse the sales trend in sales.csv"')
     thread = _thread(options, thread, latest)
     from toolrig.cli.conversation import Conversation
 
-    talk = Conversation(options, thread, allow, max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
-    return talk.finish(talk.send(" ".join(message) if message and message != ["-"] else sys.stdin.read(), request_id))
+    talk = Conversation(
+        options,
+        thread,
+        allow,
+        max_steps=max_steps,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+        context_tokens=context_tokens,
+    )
+    talk.attach(attach or ())
+    is_piped = message == ["-"] or not (message or os.isatty(0))
+    return talk.finish(talk.send(sys.stdin.read() if is_piped else " ".join(message or ()), request_id))
 
 
 def chat(
     options: Options,
     thread: ThreadOption = None,
     latest: Latest = False,
+    attach: Attach = None,
     allow: Allow = None,
     max_steps: Steps = None,
     max_tokens: Tokens = None,
     max_cost: Cost = None,
+    context_tokens: Context = None,
 ) -> Code:
     """Hold a conversation. /help lists its commands."""
     thread = _thread(options, thread, latest)
     from toolrig.cli.chat import hold_chat
     from toolrig.cli.conversation import Conversation
 
-    return hold_chat(
-        Conversation(options, thread, allow, max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
+    talk = Conversation(
+        options,
+        thread,
+        allow,
+        max_steps=max_steps,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+        context_tokens=context_tokens,
     )
+    talk.attach(attach or ())
+    return hold_chat(talk)
 
 
 def _thread(options: Options, name: str | None, latest: bool) -> str | None:
@@ -88,6 +117,7 @@ def resume(
     max_steps: Steps = None,
     max_tokens: Tokens = None,
     max_cost: Cost = None,
+    context_tokens: Context = None,
 ) -> Code:
     """Decide a thread's waiting calls, or go on after a stop, a crash or Ctrl-C."""
     name = one_thread(name, thread)
@@ -97,7 +127,15 @@ def resume(
     from toolrig.cli.records import find
 
     find(options, options.records(), name)
-    talk = Conversation(options, name, allow, max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
+    talk = Conversation(
+        options,
+        name,
+        allow,
+        max_steps=max_steps,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+        context_tokens=context_tokens,
+    )
     waiting = {pending.id: pending for pending in talk.current().pending}
     for id in [*(approve or ()), *(reject or ()), *(edit or ())[:1], *(answer or ())[:1]]:
         if id not in waiting:

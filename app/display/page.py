@@ -9,7 +9,7 @@ from toolrig.display.content import Question, fields
 from toolrig.display.markup import box, field, frame, prose, text, value
 from toolrig.display.timeline import Timeline, clip, leaves
 from toolrig.facts import RunFacts
-from toolrig.formatting import brief, usage_facts, warnings, why_stopped
+from toolrig.formatting import attached, brief, usage_facts, warnings, why_stopped
 from toolrig.texts import Words, words_for
 from toolrig.tools.calls import Result
 from toolrig.tools.decisions import Pending
@@ -32,7 +32,8 @@ class Page:
     def head(self) -> str:
         run, words = self._run, self._words
         facts = usage_facts(run, len(list(leaves(self.calls))), words)
-        return head(run.status, facts, words) + text("div", "prompt", clip(run.prompt, 2000, words))
+        files = (names := attached(run, words)) and text("div", "dim", names)
+        return head(run.status, facts, words) + text("div", "prompt", clip(run.prompt, 2000, words)) + files
 
     def work(self) -> str:
         return Timeline(self.calls, self._words).html() + "".join(self._images())

@@ -116,7 +116,7 @@ def test_prune_deletes_idle_threads_and_lists_them(cli, shop, endpoint):
 
 @pytest.mark.parametrize("age", ["30", "-1d", "1month", "6m", "soon", "", "9" * 20 + "w"])
 def test_prune_guesses_at_no_age(cli, age):
-    assert ((ran := cli("prune", f"--older-than={age}")).code, "such as 30d" in ran.err) == (2, True)
+    assert ((ran := cli("prune", f"--older-than={age}")).code, "takes a number" in ran.err) == (2, True)
 
 
 @pytest.mark.integration
