@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import pairwise
 
-from toolrig.tools.builtin.data import totals
 from toolrig.tools.builtin.data.columns import Reading, clean, literal
+from toolrig.tools.builtin.data.hints import NAMED, PLAIN, hints_for, says_part
 from toolrig.tools.builtin.data.inference import kind_of
 from toolrig.tools.builtin.data.session import Session
 from toolrig.tools.builtin.data.shape import (
@@ -21,10 +21,13 @@ from toolrig.tools.builtin.data.shape import (
     Shape,
     has_values,
     is_prose,
+    label_of,
     row_text,
     total_label,
 )
+from toolrig.tools.builtin.data.sums import PART, Line
 from toolrig.tools.builtin.data.table import Table
+from toolrig.tools.builtin.data.totals import find_totals, may_cover_all
 
 _EDGE_ROWS = 60
 _MAX_MISFITS = 10_000
@@ -52,6 +55,7 @@ class Clutter:
     raw: str
     rows: dict[int, list[str]] = field(default_factory=dict)
     aside: dict[int, str] = field(default_factory=dict)
+    hints: dict[int, float] = field(default_factory=dict)
     count: int = 0
     failures: int = 0  # rows with a cell that was not converted
 
@@ -60,8 +64,7 @@ class Clutter:
         ((count, self.failures),) = self.session.rows(f"SELECT count(*), count({self.raw}) FROM {self.table.stored}")
         self.count = count
         self._fetch(f"rowid < {_EDGE_ROWS}")
-        if count > _EDGE_ROWS:
-            self._fetch(f"rowid >= {count - _EDGE_ROWS}")
+        self._fetch(f"rowid >= {max(_EDGE_ROWS, count - _EDGE_ROWS)}")
         if count > _EDGE_ROWS * 2:
             for condition in self._conditions():
                 self._fetch(condition)
@@ -69,8 +72,9 @@ class Clutter:
         # A table that opens with a line of words has headings. In another, such a line goes on from the row above.
         lone = {id_ for id_, row in rows if self.shape.sparse(row) and not has_values(row)}
         headed = 1 < len(lone) <= len(rows) / 2 and rows[0][0] in lone and len(self.shape.usual) > 2
-        for id_, row in rows:
-            if reason := self._reason(row, headed):
+        self._weigh()
+        for id_ in sorted(self.rows):
+            if reason := self._reason(id_, headed):
                 self.aside[id_] = reason
         return headed or any(
             id_ - 1 in lone if row[:-1] in self.header else self.shape.misfits(row) and not has_values(row)
@@ -80,13 +84,13 @@ class Clutter:
 
     def find_totals(self, measures: dict[int, tuple[str, Reading]]) -> None:
         """Set aside the totals, now that the `measures` hold numbers."""
-        lines = self._lines(measures)
-        if _EDGE_ROWS * 2 < self.count <= _MAX_WEIGHED and totals.has_groups(lines):
+        findings = find_totals(lines := self._lines(measures))
+        if findings.has_groups and _EDGE_ROWS * 2 < self.count <= _MAX_WEIGHED:
             self._fetch("true")
-            lines = self._lines(measures)
-        findings = totals.find_totals(lines)
-        reasons = {"total": "total", "part": "part of the row above"}
-        self.aside |= {line.id: reasons[line.role] for line in lines if line.role in reasons}
+            self._weigh()
+            findings = find_totals(lines := self._lines(measures))
+        self.aside |= {line.id: line.role for line in lines if line.role}
+        self.aside |= {line.id: "total" for line in findings.totals}
         named = list(measures.values())
         if doubtful := findings.doubtful:
             rows = "; ".join(row_text(line.cells) for line in doubtful[:3])
@@ -94,8 +98,8 @@ class Clutter:
                 if stake := sum(line.values[n] for line in doubtful):
                     facts = {"count": len(doubtful), "stake": _figure(stake, reading), "shown": rows}
                     self.table.cautions.append((name, "possible_totals", facts))
-        for n, (line, real) in findings.unequal.items():
-            name, reading = named[n]
+        for n, run in findings.unequal.items():
+            (name, reading), line, real = named[n], run.total, run.sums[n]
             facts = {"stated": _figure(line.values[n], reading), "real": _figure(real, reading)}
             self.table.cautions.append((name, "unequal_total", facts | {"label": total_label(line.cells)}))
 
@@ -108,7 +112,7 @@ class Clutter:
         if shifted := [text for reason, text in self.listed() if reason == _SHIFTED]:
             self.table.cautions.append(("", "shifted", {"count": len(shifted), "shown": "; ".join(shifted[:3])}))
         self._join_continuations()
-        if found := [id_ for id_, reason in self.aside.items() if reason in ("total", "part of the row above")]:
+        if found := [id_ for id_, reason in self.aside.items() if reason in ("total", PART)]:
             self.session.store_ids("suspects", found)
             run(f"CREATE TABLE {stored}_totals AS FROM {stored} WHERE rowid IN (FROM suspects)")
             self.table.has_totals = True
@@ -132,7 +136,7 @@ class Clutter:
                     FROM json_each({more}) AS more WHERE t.rowid = more.key::BIGINT"""
                 )
 
-    def _lines(self, measures: dict[int, tuple[str, Reading]]) -> list[totals.Line]:
+    def _lines(self, measures: dict[int, tuple[str, Reading]]) -> list[Line]:
         """The suspects' numbers, and the sums of the plain rows between them."""
         run, stored = self.session.rows, self.table.stored
         if not self.rows:
@@ -145,16 +149,13 @@ class Clutter:
             for n, (_, each) in measures.items()
         )
         whole = f"[{', '.join(cells)}]"
-        lines = []
-        for id_, values in run(f"SELECT rowid, {whole} FROM {stored}" + " WHERE rowid IN (FROM suspects)" * some):
-            role = self.aside.get(id_, "")
-            lines.append(
-                totals.Line(id_, values, self.rows[id_][:-1], hint=totals.NAMED * (role == "total"), role=role)
-            )
-        lines.sort(key=lambda line: line.id)
-        totals.weigh_form(lines, self.shape)
+        found = run(f"SELECT rowid, {whole} FROM {stored}" + " WHERE rowid IN (FROM suspects)" * some + " ORDER BY 1")
+        lines = [
+            Line(id_, values, self.rows[id_][:-1], hint=self.hints[id_], role=self.aside.get(id_, ""))
+            for id_, values in found
+        ]
         gaps = [[a.id + 1, b.id - 1] for a, b in pairwise(lines) if b.id - a.id > 1]
-        if gaps and self.count > _EDGE_ROWS * 2 and totals.may_cover_all(lines):
+        if gaps and self.count > _EDGE_ROWS * 2 and may_cover_all(lines):
             sums = "".join(f", sum(c{n}) AS c{n}" for n in measures)
             # Testing each row against each gap is the quickest way only while there are few.
             join, test = ("ASOF JOIN", "t.rowid >= first WHERE t.rowid <= last") if gaps[9:] else ("JOIN", _IN_GAP)
@@ -163,8 +164,12 @@ class Clutter:
                 {join} (SELECT gap[1] AS first, gap[2] AS last FROM (SELECT unnest('{gaps}'::BIGINT[][]) AS gap))
                 ON {test} GROUP BY first)"""
             )
-            lines += [totals.Line(first, values, count=size) for first, size, values in found]
+            lines += [Line(first, values, count=size) for first, size, values in found]
         return sorted(lines, key=lambda line: line.id)
+
+    def _weigh(self) -> None:
+        ids = sorted(self.rows)
+        self.hints = dict(zip(ids, hints_for([self.rows[id_][:-1] for id_ in ids], self.shape), strict=True))
 
     def _fetch(self, condition: str) -> None:
         sql = f"SELECT rowid, {self._cells} FROM {self.table.stored} WHERE {condition}"
@@ -196,14 +201,15 @@ class Clutter:
             n, name = next((n, name) for n, name in enumerate(line) if name)
             yield f"c{n} = {literal(name)}" if n in self.texts else f"c{n} IS NULL AND {raw}[{n + 1}] = {literal(name)}"
 
-    def _reason(self, row: list[str], headed: bool) -> str:
-        shape, (*cells, surplus) = self.shape, row
+    def _reason(self, id_: int, headed: bool) -> str:
+        shape, (*cells, surplus) = self.shape, self.rows[id_]
         if cells in self.header:
             return "repeated header"
-        misfits = shape.misfits(cells)
-        if any(SAYS_TOTAL.fullmatch(cell) or (MENTIONS_TOTAL.search(cell) and shape.gaps(cells)) for cell in misfits):
+        misfits, label = shape.misfits(cells), label_of(cells)
+        if self.hints[id_] > NAMED:
             return "total"
-        label = next(filter(None, cells), "")
+        if id_ and says_part(cells) and self.hints.get(id_ - 1, 0) < PLAIN:  # the parts of a total are its rows
+            return PART
         if not shape.fits(cells) and not SAYS_TOTAL.fullmatch(label):
             if len(misfits) > 1 or (misfits and (shape.sparse(cells) or is_prose(label))):
                 return "heading or remark"
@@ -219,7 +225,7 @@ class Clutter:
         if misfits and any(kind_of(cell) in ("number", "date") for cell in words):
             return _SHIFTED
         if surplus:
-            self.table.notes.append(f"a cell beyond the last column is left out of the row {row_text(row)}")
+            self.table.notes.append(f"a cell beyond the last column is left out of the row {row_text(self.rows[id_])}")
         return ""
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from toolrig.tools.builtin.data.layout import unique
+from toolrig.tools.builtin.data.header import unique
 from toolrig.tools.builtin.data.sheets import KEY_NAME
 from toolrig.tools.environment import extra
 from toolrig.tools.errors import ToolArgumentError

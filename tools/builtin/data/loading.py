@@ -27,6 +27,7 @@ from toolrig.tools.builtin.data.columns import (
     is_null_sql,
     literal,
 )
+from toolrig.tools.builtin.data.header import unique
 from toolrig.tools.builtin.data.inference import (
     final_reading,
     kind_of,
@@ -35,7 +36,6 @@ from toolrig.tools.builtin.data.inference import (
     typed_reading,
     usual_kind,
 )
-from toolrig.tools.builtin.data.layout import unique
 from toolrig.tools.builtin.data.numbers import currency_sql
 from toolrig.tools.builtin.data.session import Session
 from toolrig.tools.builtin.data.shape import Shape

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from toolrig.tools.builtin.data.columns import Reading, identifier, literal
-from toolrig.tools.builtin.data.layout import unique
+from toolrig.tools.builtin.data.header import unique
 from toolrig.tools.builtin.data.table import Table
 from toolrig.tools.builtin.data.wording import Wording
 

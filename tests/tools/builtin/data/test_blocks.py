@@ -130,3 +130,22 @@ def test_a_heading_over_a_group_of_rows_becomes_their_first_column(size):
     Path("t.csv").write_text(",day,n,x\n" + "".join(groups))
     sums = query("SELECT column1, sum(x) FROM 't.csv' GROUP BY 1 ORDER BY 1")["rows"]
     assert sums == [["Mill", D("13.75") * size], ["Total Energies", D("13.75") * size]]
+
+
+@pytest.mark.parametrize(
+    ("text", "amounts"),
+    [
+        ("name,x\nAnn,88\nBo,79\nCy,93\nAverage,86.7\n", [88, 79, 93]),
+        ("学号,姓名,x\n1,甲,88\n2,乙,79\n3,丙,93\n4,丁,81\n,平均分,85.25\n,最高分,93\n", [88, 79, 93, 81]),
+        ("who,x\nAnn,10\nBo,25\n\nIsland Records,41\nMax,4\n", [10, 25, 41, 4]),
+        ("who,area,phone,x\nAnn,N,a,10\nBo,S,b,25\nCy,N,c,33\nThe Long Company Name Ltd.,,,7\n", [10, 25, 33, 7]),
+        ("who,area,x\nAnn,N,10\nBo,S,25\nCy,N,33\n\nPrepared by,Di,\n", [10, 25, 33]),
+        ("who,x\nAnn,10\nBo,25\n(1) In thousands,\n", [10, 25]),
+        ("who,x\nAnn,10\nBo,25\n2 records\n", [10, 25]),
+        ("ad,state,x\na,on,20\nb,on,39\nc,off,2\nTotal: Ads,--,61\nTotal: Search,--,59\n", [20, 39, 2]),
+        ("编制单位：某公司,2026年1月31日,单位：元\n资产,y,x\n流动资产：,,\n现金,1,52\n存货,5,11\n", [52, 11]),
+    ],
+)
+def test_a_row_needs_two_signs_to_be_left_out(text, amounts):
+    read(text)
+    assert [x for (x,) in query("SELECT x FROM 't.csv'")["rows"]] == amounts

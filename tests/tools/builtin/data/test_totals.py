@@ -93,3 +93,16 @@ def test_a_total_that_the_rows_do_not_reach_gives_both_figures(rows):
     Path("t.csv").write_text("day,price,x\n" + "2026-01-05,2.5,10\n" * rows + f"Total,2.5,{rows * 10 + 70}\n")
     (caution,) = call("query_data", sql="SELECT sum(x), avg(price) FROM 't.csv'").cautions
     assert f"gives {rows * 10 + 70:,} for x, but the rows add up to {rows * 10:,}" in caution
+
+
+def test_a_repeated_row_is_not_taken_for_a_total_to_make_the_file_add_up():
+    Path("t.csv").write_text(table("id,x", "a,123.45 / b,123.45 / c,401.20 / d,371.25 / Total,895.90"))
+    (caution,) = call("query_data", sql="SELECT sum(x) FROM 't.csv'").cautions
+    assert "gives 895.90 for x, but the rows add up to 1,019.35" in caution
+
+
+def test_a_column_of_rates_does_not_hide_a_series_of_totals():
+    groups = [[(f"r{n}{m}", 10 + n + m * 3, 17 * n + m + 4) for m in (0, 2)] for n in range(1, 9)]
+    lines = [row for n, (a, b) in enumerate(groups) for row in (a, b, (f"g{n}", a[1] + 1, a[2] + b[2]))]
+    Path("t.csv").write_text("name,rate,x\n" + "".join(f"{name},{rate}%,{x}\n" for name, rate, x in lines))
+    assert query("SELECT count(*) FROM 't.csv'")["rows"] == [[16]]
