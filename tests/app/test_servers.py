@@ -238,6 +238,24 @@ def test_a_manager_decides_from_another_process(cluster):
     assert chat.ask("whoami").answer == "customer refunds:request"
 
 
+def test_a_customer_chats_while_a_refund_waits_for_a_manager(cluster):
+    chat, agent, manager = Chat(cluster).ask("refund"), make_agent(cluster.store), User("manager", {"manage"})
+    assert (chat.ask("whoami").answer, chat.effects) == ("customer refunds:request", [])
+    (pending,) = (one for one in agent.pending(user=manager) if one.thread == chat.thread)
+    with contextlib.chdir(cluster.folder):
+        agent.resume(chat.thread, [pending.approve()], user=manager)
+    assert (chat.answer, len(chat.effects)) == ("Update: done", 1)
+
+
+def test_a_client_chats_responds_and_withdraws_while_a_refund_waits(server):
+    chat = Chat(server).ask("refund")
+    asked = chat.question
+    chat.run(input={"messages": [{"role": "user", "content": '[["ask_user", {"question": "Why?"}]]'}]})
+    assert chat.resume({"decisions": [{"type": "respond", "message": "Broken"}]}).answer == "Broken"
+    assert chat.question == asked
+    assert ("withdrew" in chat.resume({"decisions": [{"type": "reject"}]}).answer, chat.effects) == (True, [])
+
+
 def test_simultaneous_resumes_cause_one_effect(cluster):
     accepted = []
     for _ in range(6):

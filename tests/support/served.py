@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from toolrig import Agent, User, server_graph, tool
+from toolrig import Agent, User, server_graph, tool, toolkits
 from toolrig.testing import ScriptedModel, call
 
 
@@ -55,14 +55,15 @@ def close_shop(key: str) -> str:
 
 def obey(messages):
     start = max(position for position, message in enumerate(messages) if message.type == "human")
-    text = messages[start].text
+    if (text := messages[start].text).startswith("[The call to"):
+        return f"Update: {text.splitlines()[1]}"
     steps = json.JSONDecoder().raw_decode(text, text.index("[["))[0]
     results = [message.text for message in messages[start:] if message.type == "tool"]
     return call(steps[len(results)][0], **steps[len(results)][1]) if steps[len(results) :] else results[-1]
 
 
 def make_agent(store):
-    tools = [whoami, read_mail, send, pay, refund, close_shop]
+    tools = [whoami, read_mail, send, pay, refund, close_shop, toolkits.ask_user()]
     return Agent(ScriptedModel([obey] * 50, by_history=True), tools, store=store)
 
 
