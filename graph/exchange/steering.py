@@ -70,8 +70,8 @@ async def steering(
     choices = [form.name for form in forms if results or not narrowed or form.name not in early]
     if "late" in meta(messages[-1]) and FINAL_ANSWER not in choices:  # the request has been answered already
         choices, closing = [ANSWER], prompt("small_reply", language)
-    elif form := clarifying(turn, tools, scope.tools.language):
-        forms, choices = [form], [form.name]
+    elif step := clarifying(messages, tools):
+        forms, choices = [step[0]], step[1]
     elif sum(one.status == "error" for one in results) == 1 and (wrong := _to_mend(turn[-1], others)):
         choices = [wrong.alias]
     elif results and not failed and not others and not _SEVERAL_PARTS.search(asked[0]):

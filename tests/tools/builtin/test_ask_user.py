@@ -11,6 +11,7 @@ from toolrig.testing import ScriptedModel, call
 
 CUSTOMER, MANAGER = User("c1"), User("m1", {"refunds"})
 ASK = call("ask_user", question="Which size?", choices=["S", " M ", "", "S"])
+QUESTION = "Total amount by month in sales.csv?"
 TOTAL = {"table": "sales.csv", "measure": "amount", "group_by": "month"}
 
 
@@ -105,22 +106,45 @@ def test_an_ambiguous_date_column_leads_to_the_question_where_that_can_be_asked(
     assert "ask_user" not in Registry(data).call("analyse_data", TOTAL).text
 
 
-def test_a_small_model_has_no_choice_but_to_ask_and_then_to_use_the_answer(data, endpoint):
-    def offered():
-        schema = json.dumps(endpoint.requests[-1]["response_format"])
-        return [name for name in ("analyse_data", "ask_user", "answer_user", "formats") if f'"{name}"' in schema]
+def small(endpoint, *tools):
+    """An agent whose model takes the first thing that it is offered, and the names in each offer."""
 
-    def choose(name, arguments):
-        return lambda _: steps.append(offered()) or json.dumps({"name": name, "arguments": arguments})
+    def respond(request):
+        if "response_format" not in request:
+            return "Done."
+        schema = json.dumps(request["response_format"])
+        offers.append(
+            [name for name in ("formats", "analyse_data", "ask_user", "answer_user") if f'"{name}"' in schema]
+        )
+        if offers[-1][0] == "formats":
+            return json.dumps({"name": "analyse_data", "arguments": {"formats": {"date": "day_first"}}})
+        if "answer_user" in offers[-1]:
+            return '{"name": "answer_user"}'
+        arguments = TOTAL if offers[-1][0] == "analyse_data" else {"question": "Day first?"}
+        return json.dumps({"name": offers[-1][0], "arguments": arguments})
 
-    steps, agent = [], Agent("qwen3:1.7b", [data, toolkits.ask_user()], store=":memory:")
-    replies = {
-        "analyse_data": choose("analyse_data", TOTAL),
-        "ask_user": choose("ask_user", {"question": "Day first?"}),
-    }
-    endpoint.respond = lambda body: replies[offered()[0]](body)
-    run = agent.run("Total amount by month in sales.csv")
-    endpoint.respond = None
-    endpoint.say(choose("analyse_data", {"formats": {"date": "day_first"}}), *["Done."] * 2)
-    run = agent.resume(run.thread, [run.pending[0].answer("Yes")])
-    assert (steps[-2:], run.calls[-1].ok) == ([["ask_user"], ["analyse_data", "formats"]], True)
+    offers, endpoint.respond = [], respond
+    return Agent("qwen3:1.7b", tools, store=":memory:"), offers
+
+
+def test_a_small_model_has_no_choice_but_to_ask_and_then_to_use_the_answer_from_then_on(data, endpoint):
+    agent, offers = small(endpoint, data, toolkits.ask_user())
+    (pending,) = agent.run(QUESTION, thread="t").pending
+    assert offers[-1] == ["ask_user"]
+    assert agent.resume("t", [pending.answer("Yes")]).calls[-1].ok
+    assert ["formats", "analyse_data"] in offers
+    run = agent.run(QUESTION, thread="t")
+    assert (run.pending, run.calls[-1].ok, run.calls[-1].args["formats"]) == ([], True, {"date": "day_first"})
+
+
+@pytest.mark.parametrize("words", ["The day comes first.", "Dates are DD/MM/YYYY.", "日在前"])
+def test_a_small_model_uses_what_the_message_says_of_the_dates(words, data, endpoint):
+    agent, _ = small(endpoint, data, toolkits.ask_user())
+    assert agent.run(f"{QUESTION} {words}").calls[-1].ok
+
+
+def test_with_no_way_to_ask_a_small_model_cannot_guess_until_the_user_has_replied(data, endpoint):
+    agent, offers = small(endpoint, data)
+    assert not any(one.ok for one in agent.run(QUESTION, thread="t").calls)
+    assert "formats" not in str(offers)
+    assert agent.run(f"They are British. {QUESTION}", thread="t").calls[-1].ok
