@@ -23,9 +23,13 @@ def is_about_data(scope: Scope, messages: Sequence[BaseMessage]) -> bool:
     if names := {name for name, kind in kinds.items() if kind in _DATA}:
         if all(kind in (*_DATA, "math") for kind in kinds.values()):
             return True
-        if any(one.tool in names for result in results_in(messages) for one in (result, *result.steps)):
+        # Reading a result parses it, so those of other tools are read only if they have steps or came late.
+        likely = (one for one in messages if not one.name or one.name in names or "steps" in meta(one))
+        if any(one.tool in names for result in results_in(likely) for one in (result, *result.steps)):
             return True
-    return any(one.type == "human" and ("tables" in meta(one) or TABLE_FILE.search(one.text)) for one in messages)
+    said = [one for one in messages if one.type == "human"]
+    words = "\n".join(one.content if isinstance(one.content, str) else one.text for one in said)
+    return bool(TABLE_FILE.search(words)) or any("tables" in meta(one) for one in said)
 
 
 def unsupported_in(text: str, scope: Scope, messages: Sequence[BaseMessage], more: Iterable[Result] = ()) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage
 
 from toolrig.tools.calls import Call, Result, is_from_user, meta, results_in
 from toolrig.tools.definition.asking import url_parameters
@@ -41,19 +41,27 @@ async def unvouched(run: CallRun) -> Unvouched | None:
 
 async def inherit_mark(scope: Scope, messages: Sequence[BaseMessage]) -> None:
     """A history that was passed in, or copied from another thread, brings its untrusted mark along."""
-    if scope.mark.untrusted_by:
-        return
-    await scope.mark.set(SOURCE if any(map(has_attachments, messages)) else "")
-    for table in (table for message in messages for table in meta(message).get("tables", {}).values()):
-        await scope.mark.set(source_of(table))
-    names = {call["id"]: call["name"] for message in messages for call in getattr(message, "tool_calls", ())}
+    if not scope.mark.untrusted_by:
+        await scope.mark.set(next(filter(None, _sources_in(scope, messages)), ""))
+
+
+def _sources_in(scope: Scope, messages: Sequence[Any]) -> Iterator[str]:
+    """Each turn of an unmarked thread reads all of it, so this is one pass."""
+    calls: Sequence[Any] = ()
     for message in messages:
-        if isinstance(message, ToolMessage):
-            name = "" if meta(message) else message.name or names.get(message.tool_call_id, "")
-            entry = scope.tools.catalogue.get(name)
-            await scope.mark.set(source_of(str(message.text)) or (name if entry and entry.policy.untrusted else ""))
-        elif "late" in meta(message):
-            await scope.mark.set(Result.from_note(message).source)
+        if (kind := message.type) == "ai":
+            calls = message.tool_calls or calls
+        elif kind == "tool":
+            yield source_of(content if isinstance(content := message.content, str) else str(message.text))
+            if not meta(message):
+                name = message.name or next((one["name"] for one in calls if one["id"] == message.tool_call_id), "")
+                yield name if (entry := scope.tools.catalogue.get(name)) and entry.policy.untrusted else ""
+        elif has_attachments(message):
+            yield SOURCE
+        elif "late" in (notes := meta(message)):
+            yield Result.from_note(message).source
+        elif "tables" in notes:
+            yield from map(source_of, notes["tables"].values())
 
 
 async def vouch_for(run: CallRun) -> None:
