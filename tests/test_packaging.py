@@ -63,7 +63,7 @@ def test_the_core_install_runs_the_demo_beside_a_users_own_tools_module(origin, 
     output = subprocess.run([python, "-m", "toolrig", "demo"], capture_output=True, text=True)
     assert output.returncode == 0, output.stderr
     assert "script" in output.stdout + output.stderr
-    assert ".[reports]" in output.stdout + output.stderr
+    assert f"toolrig[reports] @ {'git+' * (origin == 'git')}file://" in output.stdout + output.stderr
 
 
 def test_no_lower_layer_imports_from_the_app():

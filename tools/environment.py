@@ -1,6 +1,7 @@
 """What this installation has: settings, from the environment and then from `.env`, and optional dependencies."""
 
 import io
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,7 +40,22 @@ def extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f"This needs {error.name}, from the extra toolrig[{name}]. "
-            f'In your clone of Toolrig, run: pip install ".[{name}]"'
-        ) from error
+        message = f"This needs {error.name}, from the extra toolrig[{name}]. Run: {install_command(name)}"
+        raise MissingExtraError(message) from error
+
+
+def install_command(extra: str) -> str:
+    """It names the clone, wheel or repository that Toolrig came from, as the installer recorded it (PEP 610)."""
+    from importlib.metadata import distributions
+
+    record = next((one.read_text("direct_url.json") for one in distributions(name="toolrig")), None)
+    source = json.loads(record or "{}")
+    if "url" not in source:
+        return f'pip install ".[{extra}]", in your clone of Toolrig'
+    url = f"{vcs['vcs']}+{source['url']}@{vcs['commit_id']}" if (vcs := source.get("vcs_info")) else source["url"]
+    if source.get("dir_info", {}).get("editable"):
+        from urllib.request import url2pathname
+
+        folder = url2pathname(url.removeprefix("file://"))
+        return f'pip install -e "{folder}[{extra}]"'
+    return f'pip install "toolrig[{extra}] @ {url}"'

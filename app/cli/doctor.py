@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from toolrig.cli.options import Options
 from toolrig.cli.terminal import Code, out, print_json, text
+from toolrig.tools.environment import install_command
 from toolrig.tools.errors import ToolrigError
 from toolrig.tools.safety.redaction import redact
 from toolrig.tools.util.concurrency import run_sync
@@ -149,7 +150,7 @@ def _extras(_options: Options) -> Iterator[Finding]:
     yield Finding("extras", "ok", f"Installed: {', '.join(have) or 'none'}.")
     for name, use in _OF_THE_DEFAULT_TOOLS.items():
         if name in needs and name not in have:
-            yield Finding("extras", "note", f'For {use}, run in your clone of Toolrig: pip install ".[{name}]"')
+            yield Finding("extras", "note", f"For {use}, run: {install_command(name)}")
 
 
 def _is_installed(package: str) -> bool:
