@@ -98,7 +98,8 @@ def _with_english(request: str) -> str:
 def _best_matches(tools: list[RegisteredTool], request: str) -> list[RegisteredTool]:
     from toolrig.tools.search.lexical import LexicalIndex
 
-    scores = LexicalIndex([f"{one.name} {one.name} {one.tool.description}" for one in tools]).scores(request)
+    texts = [f"{one.name} {one.name} {one.tool.description} {one.policy.keywords}" for one in tools]
+    scores = LexicalIndex(texts).scores(request)
     ranked = sorted(range(len(tools)), key=lambda n: -scores[n])
     # A few words in common are weak evidence, so the list is filled up.
     return [tools[n] for n in ranked[:MAX_TOOLS]] if scores.any() else []

@@ -41,7 +41,12 @@ _OPERATORS: dict[str, tuple[int, Callable[..., Any]]] = {
 def calculator() -> list[Tool]:
     """`calculate`: exact arithmetic."""
 
-    @tool(category="math", read_only=True, untrusted=False)
+    @tool(
+        category="math",
+        read_only=True,
+        untrusted=False,
+        keywords="math sum times divide percent interest sqrt 计算 算术 等于 乘 除 百分比",
+    )
     def calculate(expression: str) -> str:
         """Use for exact arithmetic on an `expression`: round(9*1.2**3, 2)."""
         try:

@@ -60,6 +60,7 @@ class Options(TypedDict, total=False):
     permissions: Annotated[_Names | _Function | None, "names or a function"]
     category: _Name
     namespace: _Name
+    keywords: Annotated[str, "text"]
     pinned: _Switch
     version: Annotated[str | int | float | None, "a name or a number"]
     cost: Annotated[float, Field(ge=0), "a number, 0 or more"]
@@ -91,6 +92,7 @@ class Policy:
     permissions: str | Collection[str] | Callable[..., Any] | None = None
     category: str | None = None
     namespace: str | None = None
+    keywords: str = ""
     pinned: bool = False
     version: str | int | float | None = None
     cost: float = 0.0

@@ -32,7 +32,9 @@ class ToolIndex:
     def __init__(self, tools: "Sequence[Tool]", embeddings: Embeddings | str | bool | None = None) -> None:
         self._positions = {tool.name: position for position, tool in enumerate(tools)}
         named = [(tool.name, " ".join([tool.description, *_schema_text(tool.parameters)])) for tool in tools]
-        self._lexical = LexicalIndex([f"{name} {name} {body}" for name, body in named])
+        self._lexical = LexicalIndex(
+            [f"{name} {name} {body} {tool.policy.keywords}" for tool, (name, body) in zip(tools, named, strict=True)]
+        )
         self._chinese = {position for position, tool in enumerate(tools) if CJK.search(tool.name + tool.description)}
         self._meanings = Meanings(named, embeddings if tools else False)
 

@@ -79,6 +79,12 @@ def test_a_query_that_shares_no_word_finds_nothing(query):
     assert names(catalogue(ENGLISH), query) == []
 
 
+def test_keywords_find_a_tool_and_are_not_sent_to_the_model():
+    registry = Registry([define("other", "Else."), define("pay", "Pay.", keywords="invoice 付款")], embeddings=False)
+    assert names(registry, "invoices") == names(registry, "我要付款") == ["pay"]
+    assert "invoice" not in str(registry.definitions())
+
+
 def test_a_tools_exact_name_ranks_it_first():
     assert names(catalogue({"list_users": "List users, user by user.", "user": "Who am I?"}), "user")[0] == "user"
 

@@ -14,7 +14,7 @@ from toolrig.tools.definition.tool import Tool, tool
 from toolrig.tools.errors import ConfigError
 from toolrig.tools.util.concurrency import in_thread
 
-_DESCRIPTION = "Use for loops and dates: run Python `code`, with no network or state. {abilities}"
+_DESCRIPTION = "Use for loops and dates: Python `code`, no network or state. {abilities}"
 _TOOLS = "Read-only tools are functions in it."
 _SPARE_SECONDS = 90  # for starting the sandbox, and for the tools that the code calls
 
@@ -82,6 +82,7 @@ def code(
     # With a folder it reads outside text, and writes, though only new files in outputs/.
     declare = tool(
         category="code",
+        keywords="program script count simulate 代码 程序 脚本",
         read_only=not workspace,
         requires_confirmation=False,
         untrusted=True if workspace else None,

@@ -41,11 +41,7 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
 
     @tool(category="data", read_only=True, untrusted=True, timeout=_SECONDS, retries=0)
     async def describe_data(call: CallContext, path: str = "", formats: Formats = None) -> dict[str, Any]:
-        """Show the columns and some rows of the table at `path`, or list the files. Use before query_data.
-
-        Args:
-            formats: If an error asks.
-        """
+        """Show the columns and some rows of the table at `path`, or list the files. Use before SQL. `formats` if asked."""
 
         def work(engine: "Engine", session: Session) -> dict[str, Any]:
             from toolrig.tools.builtin.data.describe import describe, overview
@@ -73,7 +69,14 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
         facts = {"types": answer.types, "cut": answer.cut, "reads": answer.reads, "mendable": answer.mendable}
         return ToolOutput(value, cautions=answer.cautions, artifact=facts)
 
-    @tool(category="data", read_only=False, requires_confirmation=False, untrusted=True, timeout=_SECONDS)
+    @tool(
+        category="data",
+        read_only=False,
+        requires_confirmation=False,
+        untrusted=True,
+        timeout=_SECONDS,
+        keywords="graph visualise 图表 画图",
+    )
     async def plot_chart(
         call: CallContext,
         sql: Sql,
@@ -83,8 +86,7 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
     ) -> ToolOutput:
         """Use to draw a `kind` of chart with a `title`. `sql` selects x and numbers, or x, series, number.
 
-        Args:
-            formats: If an error asks.
+        `formats` if asked.
         """
 
         def work(engine: "Engine", session: Session) -> ToolOutput:
@@ -115,11 +117,7 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
         sheets: Sheets = None,
         formats: Formats = None,
     ) -> ToolOutput:
-        """Use to save `sql`, or `sheets` ({name: sql}), as a .csv or .xlsx `filename`.
-
-        Args:
-            formats: If an error asks.
-        """
+        """Use to save `sql`, or `sheets` ({name: sql}), as a .csv or .xlsx `filename`. `formats` if asked."""
         queries = ({"Sheet1": sql} if sql and sql not in (sheets or {}).values() else {}) | (sheets or {})
         name = filename or ("table.xlsx" if sheets else "table.csv")
         if not queries:

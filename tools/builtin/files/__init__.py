@@ -39,7 +39,7 @@ def _readers(shared: Workspace) -> list[Tool]:
             return split_lines(word_text(path))
         return split_lines(TextFile.load(path, shared.relative(path)).plain)
 
-    @tool(category="files", read_only=True, untrusted=True)
+    @tool(category="files", read_only=True, untrusted=True, keywords="folder directory name size 文件夹 目录 列出")
     def list_files(
         path: Text = ".",
         pattern: Text = "*",
@@ -67,7 +67,13 @@ def _readers(shared: Workspace) -> list[Tool]:
             listing["note"] = f"Only the first {limit} are listed. Give a path, a pattern or a higher limit."
         return listing
 
-    @tool(category="files", read_only=True, untrusted=True, timeout=60)
+    @tool(
+        category="files",
+        read_only=True,
+        untrusted=True,
+        timeout=60,
+        keywords="open show content txt md PDF Word docx PowerPoint pptx slides 读取 打开 内容 文档",
+    )
     def read_file(
         path: str,
         start_line: Positive = 1,
@@ -75,7 +81,7 @@ def _readers(shared: Workspace) -> list[Tool]:
         pages: Text | int | None = None,
         user: User | None = None,
     ) -> str:
-        """Use to read a text or document at `path`, in parts: `max_lines` from `start_line`, or `pages` (1-5,8)."""
+        """Use to read a text or document at `path`: `max_lines` from `start_line`, or `pages` (1-5,8)."""
         file = shared.for_user(user).existing(path)
         if file.suffix.lower() == ".pdf" and file.is_file():
             return read_pdf(file, str(pages or ""))
@@ -87,14 +93,20 @@ def _readers(shared: Workspace) -> list[Tool]:
             raise ToolArgumentError(f"{path} is not a PDF, so it has no pages.", hint="Use start_line.")
         return _part(lines, start_line, max_lines)
 
-    @tool(category="files", read_only=True, untrusted=True, timeout=120)
+    @tool(
+        category="files",
+        read_only=True,
+        untrusted=True,
+        timeout=120,
+        keywords="documents notes mention where 查找 文档 提到",
+    )
     def search_files(
         query: Query,
         path: Text = ".",
         limit: Annotated[Positive, Field(le=50)] = 8,
         user: User | None = None,
     ) -> dict[str, Any]:
-        """Use to find `limit` passages with the words in `query`, under `path` (.)."""
+        """Use to find `limit` passages with the words of `query` under `path` (.)."""
         return index.search(shared.for_user(user), query, path, limit)
 
     return [list_files, read_file, search_files]

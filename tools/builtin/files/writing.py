@@ -50,7 +50,14 @@ def writers(shared: Workspace) -> list[Tool]:
         before = _opened(shared, shared.for_user(user).existing(path))
         return _described(before, before.replaced(old, new, replace_all))
 
-    @tool(category="files", read_only=False, untrusted=False, requires_confirmation=overwrites, preview=preview_write)
+    @tool(
+        category="files",
+        read_only=False,
+        untrusted=False,
+        requires_confirmation=overwrites,
+        preview=preview_write,
+        keywords="create new txt md 新建 保存 写入",
+    )
     def write_file(path: Filled, content: str, call: CallContext) -> str:
         """Use to save `content` as the whole text file at `path`."""
         workspace = shared.for_call(call)
@@ -67,7 +74,14 @@ def writers(shared: Workspace) -> list[Tool]:
                 workspace.replace(file, data := before.encode(_whole(before, content)))
         return f"Wrote {before.name} ({len(data):,} bytes)."
 
-    @tool(category="files", read_only=False, untrusted=False, requires_confirmation=True, preview=preview_edit)
+    @tool(
+        category="files",
+        read_only=False,
+        untrusted=False,
+        requires_confirmation=True,
+        preview=preview_edit,
+        keywords="change modify update line 修改 替换 改成",
+    )
     def edit_file(
         path: str, old: Filled, new: str, call: CallContext, replace_all: Annotated[bool, UNSTATED] = False
     ) -> str:

@@ -46,14 +46,20 @@ def web(
     firecrawl_url = firecrawl_api_url or setting("FIRECRAWL_API_URL")
     proxy = proxy or setting("TOOLRIG_WEB_PROXY")
 
-    @tool(category="web", read_only=True, untrusted=True, timeout=timeout)
+    @tool(
+        category="web",
+        read_only=True,
+        untrusted=True,
+        timeout=timeout,
+        keywords="internet online news latest current 搜索 上网 新闻 最新",
+    )
     def search_web(
         query: Query,
         max_results: Annotated[Positive, Field(le=10)] = 5,
         topic: Annotated[Literal["general", "news"], UNSTATED] = "general",
         time_range: Literal["day", "week", "month", "year"] | None = None,
     ) -> ToolOutput:
-        """Use to find `max_results` web pages, by `topic` and `time_range`. Keep private data out of `query`."""
+        """Use to find `max_results` web pages by `topic` and `time_range`. No private data in `query`."""
         from tavily import TavilyClient
 
         with TavilyClient(api_key=tavily_key, api_base_url=tavily_url) as client:
@@ -70,7 +76,14 @@ def web(
         ]
         return ToolOutput(hits, links=not_echoed((hit["url"] for hit in hits), query))
 
-    @tool(category="web", read_only=True, untrusted=True, timeout=timeout, fetches=guard.unlisted)
+    @tool(
+        category="web",
+        read_only=True,
+        untrusted=True,
+        timeout=timeout,
+        fetches=guard.unlisted,
+        keywords="http https www link site article 网页 网址 链接",
+    )
     async def fetch_page(url: str, pages: str | None = None) -> ToolOutput:
         """Use to read the web page at `url`, or a PDF's `pages` (1-5,8)."""
         target = web_url(url)
