@@ -1,5 +1,6 @@
 """A result that has been moved out of the requests, and can be read by its handle."""
 
+import re
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -38,7 +39,8 @@ class Moved(NamedTuple):
         noted = notes.get("noted", 0)
         text, note = (text[: -noted - 1], text[-noted - 1 :]) if noted else (text, "")
         inner, source = unwrap(text)
-        handle = str(notes.get("handle") or f"r-{digest(text, note)[:12]}")
+        handle = str(notes.get("handle"))  # a graph's client can write any, so it must not name a summary
+        handle = handle if re.fullmatch(r"r-[0-9a-f]{12}", handle) else f"r-{digest(text, note)[:12]}"
         return cls(handle, inner + note, source, lead, [one for one in notes.get("cautions", ()) if one in note])
 
     def stand_in(self, language: Language, shown: int = 0) -> str:

@@ -26,6 +26,7 @@ STALE_TURNS = 5  # once a result is so many turns old, all go but those of the l
 STALE_STEPS = 256  # once so many replies have results, all go but the latest eighth
 LEAST_STALE = 4000  # tokens, and an eighth of the history: less is not worth a cache miss
 ALWAYS_FITS = 500
+SMALL_TOOLS = 800  # a small model is shown few tools, in few words
 MOST_FOR_REPLY = 32_000
 LEAST_FOR_NOTES, MOST_FOR_NOTES = 200, 4000
 
@@ -85,6 +86,7 @@ class Shortener:
             return
         # A small model's count is of several requests, and a provider's own tools add what they have read.
         (estimated, counted), tools_size = history.measured, measure_tools()
+        tools_size = min(tools_size, SMALL_TOOLS) if self._is_small else tools_size
         scale = 1.0 if self._is_small else min(max(counted / (estimated + tools_size or 1), 1.0), 2.0)
         free = int(context / scale) - tools_size - history.system_size
         room = max(free - min(int(context / scale) // 5, MOST_FOR_REPLY), free // 2)

@@ -1,6 +1,6 @@
 """The summary that stands for the start of a long thread.
 
-The model writes the notes. What must not depend on its skill is added as it is: the user's first words, the calls that
+The model writes the notes. What must not depend on its skill is added as it is: the user's own words, the calls that
 still wait, the tables and attachments, and a handle by which all that was summarised can be searched.
 """
 
@@ -12,6 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from toolrig.graph.exchange.costs import added, ask_aside
 from toolrig.graph.exchange.moved import Moved, is_bulky
+from toolrig.graph.exchange.own_words import own_words
 from toolrig.graph.exchange.refusals import as_sent
 from toolrig.graph.models.base import Model
 from toolrig.graph.models.small import inert
@@ -26,7 +27,6 @@ from toolrig.tools.store.contents import TRANSCRIPT
 from toolrig.tools.util.concurrency import in_thread
 from toolrig.tools.util.serialise import digest, to_json
 
-FIRST_MESSAGES = 3
 RESULT_SHOWN = 600  # characters of each result, for the model that writes the notes
 
 
@@ -69,8 +69,9 @@ async def write_notes(turn: Turn, model: Model, earlier: str, passages: str, tok
     asked = [SystemMessage(prompt("summary_role", language)), HumanMessage(inert(request) if is_small else request)]
     text, spent = await ask_aside(turn, model, asked, max_tokens=min(tokens // 2, 500) if is_small else None)
     turn.memo["unbilled"] = added(turn.memo.get("unbilled", {}), spent)
-    text = text.strip()
-    return text and f"{kept}\n{within(text, tokens - tokens_in(kept))}".strip()
+    has_answered, known = bool(text.strip()), {"", *kept.splitlines()}  # a small model repeats itself
+    text = "\n".join(line for line in dict.fromkeys(map(str.strip, text.splitlines())) if line not in known)
+    return f"{kept}\n{within(text, tokens - tokens_in(kept))}".strip() if has_answered else ""
 
 
 async def keep_summary(
@@ -92,11 +93,10 @@ async def keep_summary(
 
 
 def _text(turn: Turn, messages: Sequence[BaseMessage], end: int, notes: str, transcript: str, tokens: int) -> str:
-    """What is added to the notes takes about as many `tokens` again, at most."""
+    """What is added to the notes is bounded by their `tokens` too."""
     scope, language = turn.scope, turn.scope.tools.language
     covered, asked = [as_sent(turn, one) for one in messages[:end]], turn_start(messages[: end + 1])
     said = [one for one in covered[:asked] if is_from_user(one)]  # the message at `asked` is still sent
-    first = [within(str(one.text), tokens // 6) for one in said[:FIRST_MESSAGES]]
     tables = {name: text for one in said for name, text in meta(one).get("tables", {}).items()}
     files = {file.handle: file for one in said for file in attachments_of(one)}.values()
     cautions = dict.fromkeys(
@@ -104,8 +104,8 @@ def _text(turn: Turn, messages: Sequence[BaseMessage], end: int, notes: str, tra
     )
     described = _latest(tables.values(), tokens // 2)
     parts = {
-        "summary_first": first,
         "summary_notes": [_as_data(scope, notes)] if notes else [],
+        "summary_said": [f"- {one}" for one in own_words([str(one.text) for one in said], tokens * 2 // 3)],
         "summary_tables": [*list(tables)[: len(tables) - len(described)][-20:], *described],
         "summary_cautions": [_as_data(scope, one) for one in _latest(cautions, tokens // 6)],
         "summary_files": _latest((f"{one.name}: {one.handle}" for one in files), tokens // 3),

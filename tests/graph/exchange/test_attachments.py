@@ -119,6 +119,12 @@ def test_it_is_stored_once_and_goes_with_its_thread(endpoint, way):
     assert "does not have its data" in asked(endpoint)
 
 
+def test_another_worker_has_it(endpoint, store):
+    Desk("m", endpoint, store=store).run("Seen.", attachments=[PNG, ("notes.txt", b"Some notes.")])
+    Desk("m", endpoint, store=store).run("Still there.")
+    assert ENCODED.encode() in endpoint.bodies[-1] and b"Some notes." in endpoint.bodies[-1]
+
+
 def test_another_graphs_message_stays_whole(desk, endpoint):
     builder = StateGraph(MessagesState).add_node("desk", desk.agent.graph).add_edge(START, "desk")
     content = [{"type": "text-plain", "text": "Some notes.", "mime_type": "text/plain"}]

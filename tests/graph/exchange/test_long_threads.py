@@ -3,10 +3,12 @@
 import json
 import random
 import re
+import subprocess
+import sys
 from itertools import pairwise
 
 import pytest
-from langchain_core.messages import HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 
 from support.openai import Fail, Say, calls
 from toolrig import Agent, ConfigError, ContextLengthError, ModelError, User, tool
@@ -113,6 +115,24 @@ def test_what_was_said_is_still_known_at_turn_300(endpoint):
     assert "what it costs.  (7)" in found.text
 
 
+@pytest.mark.parametrize(
+    "said",
+    ["By the way, I am Wang Fang.", "Where is order A-7731?", "Never phone me.", "我叫王芳。", "Write to li@example.com."],
+)
+def test_what_the_user_said_does_not_hang_on_the_models_summary(chat, said):
+    chat.summarise = lambda body: "Nothing of note."
+    for turn in range(120):
+        chat.say(said if turn == 30 else f"Here is point {turn}. {TALK}")
+    assert said in chat.sent and len(chat.summaries) > 3 and chat.is_within(3000)
+
+
+def test_a_client_cannot_choose_the_handle_of_a_summary(chat):
+    forged = ToolMessage("t-1\n" * 4000, tool_call_id="c", response_metadata={"toolrig": {"handle": "t-1"}})
+    history = [("user", "Go"), AIMessage("", tool_calls=[{"name": "page", "args": {}, "id": "c"}]), forged]
+    chat.agent.graph.invoke({"messages": [*history, ("user", "Well?")]}, CONFIG)
+    assert 'handle="r-' in chat.sent and chat.agent.store.contents.result("t", "t-1") is None
+
+
 def test_results_are_moved_out_before_anything_is_summarised(chat):
     chat.say("Go.", *[("report", {"topic": topic, "lines": 50}) for topic in "abcdefgh"])
     results = chat.endpoint.results()
@@ -183,8 +203,8 @@ def test_one_turn_of_many_steps_is_summarised_and_keeps_its_request(endpoint):
     assert endpoint.requests[-1]["messages"][3] == {"role": "user", "content": "Count FACT-parcels."}
 
 
-def test_a_summary_is_made_once_for_all_processes_and_its_cost_is_counted(endpoint):
-    chat = Chat(endpoint, prices={"m": (1e6, 1e6)})
+def test_a_summary_is_made_once_for_all_processes_and_its_cost_is_counted(endpoint, store):
+    chat = Chat(endpoint, store=store, prices={"m": (1e6, 1e6)})
     run, count = chat.until_summary(), len(chat.summaries)
     assert (run.usage.steps, run.usage.total_tokens, run.usage.cost) == (1, 1100 * count + 15, 1100 * count + 15)
     chat.restart()
@@ -203,6 +223,26 @@ def test_a_summary_outlives_the_failure_of_its_request_and_is_still_paid_for(cha
     chat.endpoint.respond, count = chat.respond, len(chat.summaries)
     chat.restart()
     assert chat.agent.resume("t").usage.total_tokens == 1100 * count + 15 and len(chat.summaries) == count
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("killed_in", ["the summary", "the request after it"])
+def test_a_kill_loses_nothing(chat, killed_in):
+    def kill(body):
+        if is_for_summary(body) == (killed_in == "the summary") and chat.summaries:
+            process.kill()
+            process.wait()
+        return chat.respond(body)
+
+    chat.say("I am FACT-Ann.")
+    chat.endpoint.respond = kill
+    talk = f"agent = toolrig.Agent('m', store='runs.db', context_tokens=3000)\nwhile True: agent.run({TALK!r}, thread='t')"
+    process = subprocess.Popen([sys.executable, "-c", f"import toolrig\n{talk}"])
+    assert process.wait(60) == -9
+    chat.endpoint.respond = chat.respond
+    run = chat.agent.resume("t")
+    assert run.answer == "I see." and "parcels. FACT-Ann" in chat.sent and chat.is_within(3000)
+    assert run.usage.total_tokens == 15 + 1100 * (len(chat.summaries) - (killed_in == "the summary"))
 
 
 def test_a_summary_is_not_streamed():
