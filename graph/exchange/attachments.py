@@ -35,6 +35,10 @@ class Media(NamedTuple):
     position: int
     lacks: str
 
+    def is_needed(self, turn_start: int) -> bool:
+        """To answer without what the latest message is about would mislead, unless its text can take its place."""
+        return self.position == turn_start and bool(self.lacks)
+
 
 async def stowed(session: Session, input: Any) -> Any:
     """A graph's input with the attached data moved to the store, since checkpoints would each keep a copy.

@@ -11,7 +11,11 @@ OPENING = 3  # sentences, which often say what the whole conversation is for
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 # Each sign that a sentence has makes it likelier to be needed later.
 _SIGNS = [
-    (4, r"(?i)\b(?:name(?:'s| is|d)|call me|remember|from now on|always|never)\b|我叫|我姓|名字|叫我|记住|以后|总是|不要"),
+    (4, r"(?i)\b(?:name(?:'s| is|d)|call me|remember|from now on|always|never)\b"),
+    (
+        4,
+        "我叫|我姓|名字|叫我|记住|以后|总是|不要",
+    ),
     (3, r"\b(?i:I am|I'm|this is) [A-Z]|我是"),
     (3, r"[A-Za-z]-?\d{2}|\d{5}|\d{3}[ -]\d{3}|\w@\w"),  # an id, a telephone number or an address
     (2, r"(?i)\b(?:my|our|I am|I'm|we are|I (?:have|live|prefer|want|need))\b|我的|我们|我住|我要|我喜欢"),
@@ -35,4 +39,6 @@ def own_words(messages: Sequence[str], tokens: int) -> list[str]:
 
 def _weight(sentence: str) -> int:
     """A question has had its answer, and a statement may still hold."""
-    return sum(weight for weight, sign in _SIGNS if re.search(sign, sentence)) + (-1 if _QUESTION.search(sentence) else 1)
+    return sum(weight for weight, sign in _SIGNS if re.search(sign, sentence)) + (
+        -1 if _QUESTION.search(sentence) else 1
+    )

@@ -40,8 +40,7 @@ class Refusal:
         sent, known = [*summary, *messages[view.summarised :]], set(self._withheld)
         suspects = [one for one in sent if one.type != "system" and one.id not in known]
         self._guesses = _guesses([one for one in suspects if one is not messages[self._start]], summary)
-        # To answer without what the latest message is about would mislead, unless its text can take its place.
-        self._needed = [one for one in media if one.position == self._start and one.lacks]
+        self._needed = [one for one in media if one.is_needed(self._start)]
         self._media = _media_guesses([one for one in media if one not in self._needed])
 
     def leave_out_more(self, error: ModelError) -> bool:

@@ -35,7 +35,7 @@ class Shortener:
     """Works on the history for one request.
 
     Args:
-        notices: Gets what the user is to be told: that something was left out with no summary.
+        notices: Gets what the user is to be told: that something was left out, and nothing stands for it.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class Shortener:
     async def prepare(self, tools_size: Callable[[], int], too_long: ContextLengthError | None) -> None:
         """Bring the history up to date, and make it fit. `too_long` is the provider's refusal of it, if any."""
         await self.history.update(self._turn, self._messages, self._instructions)
-        if too_long:
+        if too_long and not await self._leave_out_new_media(too_long):
             size = self._size
             await self._shorten(size * 4 // 5, size)
             if self._size >= size:
@@ -66,6 +66,17 @@ class Shortener:
         await self._drop_stale_results()
         if self.history.size > ALWAYS_FITS or self._turn.agent.context_tokens:
             await self._keep_within_context(tools_size)
+
+    async def _leave_out_new_media(self, error: ContextLengthError) -> bool:
+        """A file that the provider has never taken may be too many bytes, whatever its tokens."""
+        turn, messages, start = self._turn, self._messages, turn_start(self._messages)
+        replied = next((at for at in reversed(self.history.starts) if messages[at].type == "ai"), -1)
+        if new := [one for one in self.history.media if one.position > replied and not one.is_needed(start)]:
+            turn.memo["unseen"] = [*turn.memo.get("unseen", ()), *(one.key for one in new)]
+            if what := ", ".join(one.lacks for one in new if one.lacks):
+                self._notices.append(prompt("refused", turn.scope.tools.language, what=what, error=error))
+            await self.history.update(turn, messages, self._instructions)
+        return bool(new)
 
     async def _drop_stale_results(self) -> None:
         """Every request pays for them again, however much room there is."""

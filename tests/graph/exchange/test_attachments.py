@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from support.desk import PNG, Desk
 from support.openai import Fail, calls
-from toolrig import Agent, ConfigError, ModelError, User, toolkits
+from toolrig import Agent, ConfigError, ContextLengthError, ModelError, User, toolkits
 
 CONFIG = {"configurable": {"thread_id": "t"}}
 ENCODED = base64.b64encode(PNG).decode()
@@ -197,6 +197,14 @@ def test_one_that_is_refused_spoils_neither_later_messages_nor_other_attachments
     count = len(endpoint.bodies)
     assert desk.run().cautions == [] and len(endpoint.bodies) == count + 1
     assert all(text.encode() in endpoint.bodies[-1] for text in ("I am Ann.", ENCODED, "cannot be shown"))
+
+
+def test_one_of_too_many_bytes_is_left_out_later_and_nothing_else(desk, endpoint):
+    endpoint.respond = lambda body: Fail(413, "Too large") if len(endpoint.bodies[-1]) > 50_000 else "Done."
+    with pytest.raises(ContextLengthError):
+        desk.run(prompt="I am Ann.", attachments=[("big.png", PNG + bytes(100_000))])
+    run = desk.run(prompt="Never mind.")
+    assert "big.png" in run.cautions[0] and b"I am Ann." in endpoint.bodies[-1] and run.usage.total_tokens == 15
 
 
 def test_a_refused_link_to_an_image_is_left_out_later(desk, endpoint):

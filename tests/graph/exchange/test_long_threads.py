@@ -117,7 +117,13 @@ def test_what_was_said_is_still_known_at_turn_300(endpoint):
 
 @pytest.mark.parametrize(
     "said",
-    ["By the way, I am Wang Fang.", "Where is order A-7731?", "Never phone me.", "我叫王芳。", "Write to li@example.com."],
+    [
+        "By the way, I am Wang Fang.",
+        "Where is order A-7731?",
+        "Never phone me.",
+        "我叫王芳。",
+        "Write to li@example.com.",
+    ],
 )
 def test_what_the_user_said_does_not_hang_on_the_models_summary(chat, said):
     chat.summarise = lambda body: "Nothing of note."
@@ -236,7 +242,9 @@ def test_a_kill_loses_nothing(chat, killed_in):
 
     chat.say("I am FACT-Ann.")
     chat.endpoint.respond = kill
-    talk = f"agent = toolrig.Agent('m', store='runs.db', context_tokens=3000)\nwhile True: agent.run({TALK!r}, thread='t')"
+    talk = (
+        f"agent = toolrig.Agent('m', store='runs.db', context_tokens=3000)\nwhile True: agent.run({TALK!r}, thread='t')"
+    )
     process = subprocess.Popen([sys.executable, "-c", f"import toolrig\n{talk}"])
     assert process.wait(60) == -9
     chat.endpoint.respond = chat.respond
