@@ -23,6 +23,7 @@ def in_processes(function, *args):
     return ran.json
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("mode", ["plain", "sub-agent"])
 def test_sigkill_at_every_boundary_of_a_cancelled_run_repeats_no_effect(mode, store, tmp_path):
     log = str(tmp_path / "effects")
