@@ -41,7 +41,7 @@ def data(folder: str | os.PathLike[str] = ".", frames: Mapping[str, Any] | None 
 
     @tool(category="data", read_only=True, untrusted=True, timeout=_SECONDS, retries=0)
     async def describe_data(call: CallContext, path: str = "", formats: Formats = None) -> dict[str, Any]:
-        """Show the columns and some rows of the table at `path`, or list the files. Use before SQL. `formats` if asked."""
+        """Show columns and rows of the table at `path`, or list the files. Use before SQL. `formats` if asked."""
 
         def work(engine: "Engine", session: Session) -> dict[str, Any]:
             from toolrig.tools.builtin.data.describe import describe, overview
