@@ -27,7 +27,7 @@ OTHERS = (
 
 
 def write_files(clean: Path, wide: Path, messy: Path, rows: int) -> None:
-    """The same sales three times: plain, with 16 more columns, and as a German Excel export with a title and a total."""
+    """The same sales: plain, with 16 more columns, and as a German Excel export with a title and a total."""
     sales = duckdb.sql(f"""
         SELECT DATE '2026-01-01' + (hash(i) % 365)::INT AS date, lpad((i % 9999)::VARCHAR, 4, '0') AS sku,
             ['Nord', 'Süd', 'Köln'][1 + i % 3] AS region, (hash(-i) % 2000000 / 100)::DECIMAL(18, 2) AS amount, i

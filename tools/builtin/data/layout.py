@@ -144,10 +144,12 @@ def _is_preamble(lines: Lines, block: Block) -> bool:
         return False
     rows = [cells for n in range(block.first, block.stop) if (cells := list(filter(None, lines[n])))]
     captions = [is_prose(row[0]) for row in rows]
+    if all(captions):
+        return True
     is_bare, is_short = block.first == block.start, len(rows) < 3
     is_mixed = len({kind_of(row[1]) for row in rows[1:] if row[1:]} - {"empty"}) > 1
     in_pairs = max(len(rows[0]), sum(map(bool, block.names))) < 3
-    return all(captions) or (is_short and any(captions)) or is_bare + is_short + in_pairs > 1 or (in_pairs and is_mixed)
+    return (is_short and any(captions)) or is_bare + is_short + in_pairs > 1 or (in_pairs and is_mixed)
 
 
 def _side_by_side(rows: list[list[str]], block: Block) -> list[Block]:

@@ -6,10 +6,11 @@ for every digit, row and column that it takes in, and the row's hint is added. T
 and the rest of its series nothing.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
-from math import gcd, isqrt, log10
+from math import gcd, isqrt, log10, prod
 from operator import add, sub
 
 from toolrig.tools.builtin.data.hints import PLAIN
@@ -61,15 +62,17 @@ class Run:
             most
         )
 
-    def evidence(self) -> float:
+    def evidence(self, ignored: Container[int] = ()) -> float:
         """How unlikely the matches are by chance."""
-        ratios, terms = set(), 0  # columns that are multiples of each other count once
-        for n in self.matches():
-            value, parts = self.total.values[n], [abs(line.values[n]) for line in self.lines if line.values[n]]
+        ratios, terms, chances = set(), 0, 1  # columns that are multiples of each other count once
+        for n in (n for n in self.matches() if n not in ignored):
+            value, parts = self.total.values[n], [line.values[n] for line in self.lines if line.values[n]]
             ratios.add(abs(value) // (abs(value - self.sums[n]) * 4 or gcd(value, *parts)))
-            if len(set(parts)) > 1 and abs(value) > max(parts):
+            if len(set(parts)) > 1 and abs(value) > max(map(abs, parts)):
                 terms = max(terms, len(parts))
-        return (sum(log10(ratio or 1) for ratio in ratios) + 0.7 * min(max(terms - 2, 0), 4)) or _NO_NEWS
+            if parts and min(parts) < 0 < max(parts):  # a sum that goes up and down passes a value many times
+                chances = len(parts)
+        return (log10(prod(filter(None, ratios))) - log10(chances) + 0.7 * min(max(terms - 2, 0), 4)) or _NO_NEWS
 
     def overshoots(self) -> bool:
         return all(abs(real) >= abs(value) * 2 for value, real in zip(self.total.values, self.sums, strict=False))
@@ -89,7 +92,7 @@ class Parse:
         guesses: How many of its totals no label marks out. `guessed` is the evidence of their sums.
         is_series: The last line is such a guess, in a series that ought to go on.
         forms: The hints that its totals have had.
-        misses: The columns in which they have not been sums.
+        misses: The columns in which they have not been sums, where a later match is mere chance.
     """
 
     data: list[int]
@@ -124,7 +127,7 @@ class Parser:
         nothing = [0] * (len(lines[0].values) + 1)
         steps = ([*line.values, line.count] if line.is_data else nothing for line in lines)
         self._running = list(accumulate(steps, lambda sums, step: list(map(add, sums, step)), initial=nothing))
-        self._lines = lines
+        self._lines, self._forms = lines, Counter(line.hint for line in lines)
 
     def parses(self) -> list[Parse]:
         """The best few."""
@@ -157,16 +160,19 @@ class Parser:
         sums = ((start, list(map(sub, self._running[position], self._running[start]))) for start in anywhere)
         options = [(run, 0.0) for run in self._runs(parse, position)]
         options += [(self._run(start, position, each), _ANYWHERE) for start, each in sums if start > parse.stop]
-        for run, cost in (option for option in options if option[0].matches()):
+        is_weak = line.hint < PLAIN
+        hint = line.hint / (self._forms[line.hint] if is_weak and line.hint > 0 else 1)  # a common gap says little
+        ignored = parse.misses if is_weak else frozenset()
+        for run, cost in (option for option in options if option[0].matches() - ignored):
             again = any(each.run and each.run.total.values == line.values for each in islice(parse, _RECALLED))
-            evidence = (_NO_NEWS if again else run.evidence()) - cost
-            misses = run.misses() - parse.misses if line.hint < PLAIN else set()
+            evidence = (_NO_NEWS if again else run.evidence(ignored)) - cost
+            misses = run.misses() - ignored if is_weak else set()
             novelty = NEW_FORM * (line.hint not in parse.forms and not cost) + min(len(misses), 2)
-            after = self._past(parse, position, run, parse.odds + evidence + line.hint - novelty)
+            after = self._past(parse, position, run, parse.odds + evidence + hint - novelty)
             after.forms, after.misses = parse.forms | {line.hint}, parse.misses | misses
             if not total_label(line.cells):
                 after.guesses, after.guessed = parse.guesses + 1, parse.guessed + evidence
-                after.is_series = line.hint < PLAIN and not cost
+                after.is_series = is_weak and not cost
             yield after
 
     def _runs(self, parse: Parse, position: int) -> Iterator[Run]:

@@ -106,3 +106,13 @@ def test_a_column_of_rates_does_not_hide_a_series_of_totals():
     lines = [row for n, (a, b) in enumerate(groups) for row in (a, b, (f"g{n}", a[1] + 1, a[2] + b[2]))]
     Path("t.csv").write_text("name,rate,x\n" + "".join(f"{name},{rate}%,{x}\n" for name, rate, x in lines))
     assert query("SELECT count(*) FROM 't.csv'")["rows"] == [[16]]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_small_numbers_in_many_columns_are_data(seed):
+    rng = random.Random(seed)
+    choices = [range(1, 6), range(1, 21), range(-9, 10)][seed % 3]
+    rows = [[f"p{n}", rng.choice(["N", "S", "E", "W", ""]), *rng.choices(choices, k=5)] for n in range(100)]
+    Path("t.csv").write_text("who,area,a,b,c,d,e\n" + "".join(",".join(map(str, row)) + "\n" for row in rows))
+    result = call("query_data", sql="SELECT count(a) FROM 't.csv'")
+    assert (result.value["rows"], list(result.cautions)) == ([[100]], [])

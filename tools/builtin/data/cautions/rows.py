@@ -31,8 +31,9 @@ def duplicates(inquiry: Inquiry, view: View) -> Iterator[str]:
     dated = any(each.type.startswith(("DATE", "TIMESTAMP")) for each in view.columns.values())
     # Without a date, the same row in two files is two months' sales.
     key = ", ".join(cells + [identifier(view.file_column)] * (bool(view.file_column) and not dated))
-    # Numbers and dates are quick to compare, and leave few rows whose texts must be compared too.
-    quick = ", ".join(identifier(name) for name, each in view.columns.items() if each.type != "VARCHAR") or key
+    # Numbers and dates are quick to compare. With two texts, they leave few rows whose others must be compared too.
+    later = [name for name, each in view.columns.items() if each.type == "VARCHAR"][2:]
+    quick = ", ".join(identifier(name) for name in view.columns if name not in later)
     suspects, extra = "true", 0
     for compared in dict.fromkeys([quick, key]):
         sql = f"SELECT hash({compared}) AS h FROM t WHERE {suspects}"
