@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage
 
 from toolrig.graph.models.base import Model, Reply, Request
 from toolrig.graph.models.prices import cost_of
+from toolrig.graph.models.small import added
 from toolrig.graph.models.text_calls import without_thinking
 from toolrig.graph.models.tokens import size_of
 from toolrig.graph.session.turns import Turn
@@ -49,7 +50,7 @@ async def ask_aside(
     return without_thinking(reply.text)[0], await count(turn, model, request, reply, time.perf_counter() - clock)
 
 
-def added(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+def together(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
     """The `tokens` and `cost` of both, as a message's notes have them."""
-    tokens = [a + b for a, b in zip(one.get("tokens", (0, 0)), other.get("tokens", (0, 0)), strict=True)]
+    tokens = list(added(one.get("tokens", (0, 0)), other.get("tokens")))
     return {"tokens": tokens, "cost": one.get("cost", 0.0) + other.get("cost", 0.0)}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
-from toolrig.graph.exchange.costs import added, chat_span, count
+from toolrig.graph.exchange.costs import chat_span, count, together
 from toolrig.graph.exchange.early_starts import EarlyStarts
 from toolrig.graph.exchange.history import LEFT_OUT, History
 from toolrig.graph.exchange.refusals import Refusal
@@ -153,7 +153,7 @@ async def ask(exchange: Exchange, batch: Batch, messages: list[BaseMessage], too
     if notices:
         meta(message)["cautions"] = list(dict.fromkeys(notices))
     if "unbilled" in memo:
-        meta(message).update(added(meta(message), memo.pop("unbilled")))
+        meta(message).update(together(meta(message), memo.pop("unbilled")))
         await turn.session.save()
     return message
 

@@ -204,7 +204,7 @@ class Shortener:
         heads = [start, *(at for at in self.history.starts if start < at < end), end]
         for first, last in pairwise(heads):
             text = within("\n".join(as_text(self._turn, one) for one in messages[first:last]), tokens * 3 // 4)
-            if (left := left - tokens_in(text)) < 0:
+            if (left := left - tokens_in(text)) < 0 and first > start:
                 return "\n".join(passages), first
             passages.append(text)
         return "\n".join(passages), end

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 
-from toolrig.graph.exchange.costs import added, ask_aside
+from toolrig.graph.exchange.costs import ask_aside, together
 from toolrig.graph.exchange.moved import Moved, is_bulky
 from toolrig.graph.exchange.own_words import own_words
 from toolrig.graph.exchange.refusals import as_sent
@@ -68,7 +68,7 @@ async def write_notes(turn: Turn, model: Model, earlier: str, passages: str, tok
     request = prompt("summary_ask", language, conversation=f"{again}\n{passages}".strip(), words=min(tokens // 4, 600))
     asked = [SystemMessage(prompt("summary_role", language)), HumanMessage(inert(request) if is_small else request)]
     text, spent = await ask_aside(turn, model, asked, max_tokens=min(tokens // 2, 500) if is_small else None)
-    turn.memo["unbilled"] = added(turn.memo.get("unbilled", {}), spent)
+    turn.memo["unbilled"] = together(turn.memo.get("unbilled", {}), spent)
     has_answered, known = bool(text.strip()), {"", *kept.splitlines()}  # a small model repeats itself
     text = "\n".join(line for line in dict.fromkeys(map(str.strip, text.splitlines())) if line not in known)
     return f"{kept}\n{within(text, tokens - tokens_in(kept))}".strip() if has_answered else ""

@@ -31,10 +31,11 @@ def tokens_in(text: str | bytes) -> int:
 
 def within(text: str, tokens: int) -> str:
     """The text or, if it takes more tokens, its start and its end."""
-    if (size := tokens_in(text)) <= tokens:
-        return text
-    part = len(text) * tokens // size // 4
-    return f"{text[: 3 * part]} … {text[len(text) - part :]}"
+    kept, part = text, len(text) // 4
+    while part and (size := tokens_in(kept)) > tokens:  # the ends may be denser than the middle
+        part = min(part * tokens // size, part - 1)
+        kept = f"{text[: 3 * part]} … {text[len(text) - part :]}"
+    return kept
 
 
 def size_of(message: BaseMessage, encoded: Any) -> int:
