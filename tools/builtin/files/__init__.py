@@ -81,7 +81,7 @@ def _readers(shared: Workspace) -> list[Tool]:
         pages: Text | int | None = None,
         user: User | None = None,
     ) -> str:
-        """Use to read a text or document at `path`: `max_lines` from `start_line`, or `pages` (1-5,8)."""
+        """Use to read a text or document at `path`, in parts: `max_lines` from `start_line`, or `pages` (1-5,8)."""
         file = shared.for_user(user).existing(path)
         if file.suffix.lower() == ".pdf" and file.is_file():
             return read_pdf(file, str(pages or ""))
