@@ -11,7 +11,6 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
 
 from toolrig.executors import Executor, Location, as_mapping
-from toolrig.tools.calls import meta
 from toolrig.tools.decisions import Pending
 from toolrig.tools.environment import extra
 from toolrig.tools.pipeline.catalogue import Policies
@@ -86,13 +85,13 @@ class Middleware(AgentMiddleware):
         return request.override(messages=messages)
 
     def _offering(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        """The request without the tools that the user may not use, and with `read_result` once it is of use."""
+        """The request without the tools that the user may not use. `read_result` is always there, so caches hold."""
         known = ensure_config().get("configurable", {})
         _remember(self._instructions, known.get("thread_id"), str(request.system_prompt or ""))
         registry, names = self._registry([one for one in request.tools if isinstance(one, BaseTool)])
         usable = {one.name for one in registry.offered(user_in(known))}
         tools = [one for one in request.tools if not isinstance(one, BaseTool) or names[one.name] in usable]
-        if "read_result" not in names and any("handle" in meta(one) for one in request.messages):
+        if tools and "read_result" not in names:
             tools.append(own_tool("read_result", "en"))
         return request.override(tools=tools)
 

@@ -12,10 +12,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 # Each sign that a sentence has makes it likelier to be needed later.
 _SIGNS = [
     (4, r"(?i)\b(?:name(?:'s| is|d)|call me|remember|from now on|always|never)\b"),
-    (
-        4,
-        "我叫|我姓|名字|叫我|记住|以后|总是|不要",
-    ),
+    (4, "我叫|我姓|名字|叫我|记住|以后|总是|不要"),
     (3, r"\b(?i:I am|I'm|this is) [A-Z]|我是"),
     (3, r"[A-Za-z]-?\d{2}|\d{5}|\d{3}[ -]\d{3}|\w@\w"),  # an id, a telephone number or an address
     (2, r"(?i)\b(?:my|our|I am|I'm|we are|I (?:have|live|prefer|want|need))\b|我的|我们|我住|我要|我喜欢"),

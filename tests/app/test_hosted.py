@@ -236,7 +236,7 @@ def test_middleware_hides_forbidden_tools_and_counts_the_system_prompt_as_the_us
         {"messages": "Go"}
     )
     assert ([one["function"]["name"] for one in model.requests[0]["tools"]], done) == (
-        ["notes", "send"],
+        ["notes", "send", "read_result"],
         ["boss@corp.test"],
     )
 
