@@ -1,6 +1,7 @@
 """The manual's examples run, its links lead somewhere, and its table of policies is true."""
 
 import re
+import runpy
 import subprocess
 import sys
 import tomllib
@@ -61,6 +62,12 @@ def test_a_pages_examples_run_from_top_to_bottom(page, services, tmp_path_factor
     assert done.returncode == 0, done.stderr
     for shown in re.findall(r"<!-- printed -->\n```text\n(.*?)```", page.read_text(encoding="utf-8"), re.S):
         assert shown in done.stdout
+
+
+@pytest.mark.integration
+def test_the_api_reference_is_current():
+    written = runpy.run_path(ROOT / "docs/make_api.py")["render"]()
+    assert (ROOT / "docs/api.md").read_text(encoding="utf-8") == written, "Run: python docs/make_api.py"
 
 
 def anchors(page):
