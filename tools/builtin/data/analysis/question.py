@@ -42,7 +42,8 @@ class Question:
         if not is_understood and len(text.split()) > 3:
             said = Mentions(await translate(text, "en", terms), also=text)
         elif language_of(text) != of_table and profile.values:
-            said.also = await translate(text, of_table, terms)
+            # The sign that stands for the table's name would be translated too, as one of the terms.
+            said.also = await translate(text.replace("Ω", "the file" if of_table == "zh" else "文件"), of_table, terms)
         self = cls(profile, said)
         await said.find_values(query, profile)
         self.limits = said.limits()

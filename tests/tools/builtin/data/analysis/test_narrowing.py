@@ -9,7 +9,7 @@ TRANSLATIONS = {
 
 
 async def translate(text, *_):
-    return TRANSLATIONS.get(text.strip("Ω "), text)
+    return TRANSLATIONS.get(text.strip("Ω文件 "), text)
 
 
 async def choices(*messages):
@@ -60,3 +60,15 @@ async def test_only_a_follow_up_keeps_the_earlier_choices():
     assert sorted(found["filters"][0]) == ["product = Desk lamp", "region = West"]
     assert (await choices("What is the total amount?", first)).keys() == {"statistic", "measure", "table"}
     assert await choices("Thanks!", first) == {}
+
+
+async def test_a_question_is_translated_with_a_plain_word_for_the_files_name():
+    asked = []
+
+    async def note(text, *_):
+        asked.append(text)
+        return text
+
+    guide = Registry(toolkits.data()).catalogue.get("analyse_data").handler.guide
+    await guide.schemas(["sales.csv 里哪个产品最贵？"], ["sales.csv"], None, note)
+    assert asked == ["文件 里哪个产品最贵？"]
