@@ -7,7 +7,7 @@ and the rest of its series nothing.
 """
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
 from math import gcd, isqrt, log10, prod
@@ -62,10 +62,10 @@ class Run:
             most
         )
 
-    def evidence(self, ignored: Container[int] = ()) -> float:
-        """How unlikely the matches are by chance."""
+    def evidence(self, columns: set[int] | None = None) -> float:
+        """How unlikely the matches are by chance, in these columns or in all."""
         ratios, terms, chances = set(), 0, 1  # columns that are multiples of each other count once
-        for n in (n for n in self.matches() if n not in ignored):
+        for n in columns or self.matches():
             value, parts = self.total.values[n], [line.values[n] for line in self.lines if line.values[n]]
             ratios.add(abs(value) // (abs(value - self.sums[n]) * 4 or gcd(value, *parts)))
             if len(set(parts)) > 1 and abs(value) > max(map(abs, parts)):
@@ -163,9 +163,12 @@ class Parser:
         is_weak = line.hint < PLAIN
         hint = line.hint / (self._forms[line.hint] if is_weak and line.hint > 0 else 1)  # a common gap says little
         ignored = parse.misses if is_weak else frozenset()
-        for run, cost in (option for option in options if option[0].matches() - ignored):
-            again = any(each.run and each.run.total.values == line.values for each in islice(parse, _RECALLED))
-            evidence = (_NO_NEWS if again else run.evidence(ignored)) - cost
+        for run, cost in options:
+            if not (columns := run.matches() - ignored):
+                continue
+            earlier = (each.run.total for each in islice(parse, _RECALLED) if each.run)
+            again = any(all(total.values[n] == line.values[n] for n in columns) for total in earlier)
+            evidence = (_NO_NEWS if again else run.evidence(columns)) - cost
             misses = run.misses() - ignored if is_weak else set()
             novelty = NEW_FORM * (line.hint not in parse.forms and not cost) + min(len(misses), 2)
             after = self._past(parse, position, run, parse.odds + evidence + hint - novelty)

@@ -113,6 +113,7 @@ def test_small_numbers_in_many_columns_are_data(seed):
     rng = random.Random(seed)
     choices = [range(1, 6), range(1, 21), range(-9, 10)][seed % 3]
     rows = [[f"p{n}", rng.choice(["N", "S", "E", "W", ""]), *rng.choices(choices, k=5)] for n in range(100)]
+    rows.sort(key=lambda row: row[2] * (seed % 2))
     Path("t.csv").write_text("who,area,a,b,c,d,e\n" + "".join(",".join(map(str, row)) + "\n" for row in rows))
     result = call("query_data", sql="SELECT count(a) FROM 't.csv'")
     assert (result.value["rows"], list(result.cautions)) == ([[100]], [])
