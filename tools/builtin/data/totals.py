@@ -9,6 +9,7 @@ from toolrig.tools.builtin.data.inference import kind_of
 from toolrig.tools.builtin.data.shape import SAYS_TOTAL, total_label
 from toolrig.tools.builtin.data.sums import NEW_FORM, PART, Line, Parse, Parser, Run
 
+_LEAST = 0.25  # evidence for each guess, which a long column of ones and twos does not reach
 _OWN_NAMES = 1.7  # the evidence of a pivot table's names
 
 
@@ -71,7 +72,7 @@ def _is_largest(edge: Line, data: list[Line]) -> bool:
 
 def _odds(parse: Parse, lines: list[Line]) -> float:
     """A hint or a stated total can confirm a guess, but the sums must speak for it too."""
-    if parse.guesses and parse.guessed <= 0:
+    if parse.guessed < _LEAST * parse.guesses:
         return float("-inf")
     return parse.odds_at(len(lines)) + _OWN_NAMES * (parse.guesses > 1 and _have_own_names(parse, lines))
 
