@@ -127,9 +127,10 @@ def _place(cell: re.Match[bytes]) -> Place:
 def _far_cells(xml: bytes) -> set[Place]:
     """The few cells that would stretch the sheet over millions of empty ones. More than a few are refused."""
     filled = xml.count(b"v>") // 2 + xml.count(b"is>") // 2
-    # To list every cell's column would take a tenth of the whole reading, so A to Z count as used.
-    letters, digits = {b"Z", *re.findall(rb' r="([A-Z]{2,3})[0-9]', xml)}, re.findall(rb'row r="([0-9]{1,8})"', xml)
-    if digits and fits_in_memory(max(map(int, digits)), max(column_number(one.decode()) for one in letters), filled):
+    letters, digits = set(re.findall(rb' r="([A-Z]{1,3})[0-9]', xml)), re.findall(rb'row r="([0-9]{1,8})"', xml)
+    if digits and fits_in_memory(
+        max(map(int, digits)), max(map(column_number, map(bytes.decode, letters)), default=0), filled
+    ):
         return set()
     places = [_place(cell) for cell in _WHOLE_CELL.finditer(xml) if b"</" in cell[0]]
     rows, columns = (sorted(place[axis] for place in places) for axis in (0, 1))
