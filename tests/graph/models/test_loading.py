@@ -153,7 +153,8 @@ def test_the_graph_streams_each_token_and_call_once(desk):
     messages = [message for message, _ in desk.agent.graph.stream(INPUT, stream_mode="messages")]
     assert [one.text for one in messages if not isinstance(one, AIMessageChunk)] == ["Paid 2"]
     assert "".join(one.text for one in messages if one.type != "tool") == "All of it is paid."
-    assert [one["args"] for message in messages for one in getattr(message, "tool_calls", ())] == [{"amount": 2}]
+    first, *rest = (one for one in messages if getattr(one, "tool_call_chunks", ()))
+    assert [(one["name"], one["args"]) for one in (first + rest).tool_calls] == [("pay", {"amount": 2})]
 
 
 async def test_the_graph_reports_model_and_tool_events(desk):

@@ -20,6 +20,7 @@ PART = "part of the row above"
 NEW_FORM = 3.0
 _ANYWHERE = 7.0  # the cost of a run that begins neither at the top nor after a total or a heading
 _NO_NEWS = -0.3  # a total of one row, or the same total again
+_NEAR = 2  # units from the row before, within which a number is no surprise: in a ranking, most are
 _SURELY_TRIED = 5  # totals back; with negative numbers, a sum that is too large may shrink again
 _KEPT = 6  # parses, at each row
 _RECALLED = 100  # totals, and rows of a run
@@ -67,7 +68,10 @@ class Run:
         ratios, terms, chances = set(), 0, 1  # columns that are multiples of each other count once
         for n in columns or self.matches():
             value, parts = self.total.values[n], [line.values[n] for line in self.lines if line.values[n]]
-            ratios.add(abs(value) // (abs(value - self.sums[n]) * 4 or gcd(value, *parts)))
+            unit = abs(value - self.sums[n]) * 4 or gcd(value, *parts)
+            if self.total.hint <= 0 and abs(value - self.lines[-1].values[n]) <= _NEAR * unit:
+                continue
+            ratios.add(abs(value) // unit)
             if len(set(parts)) > 1 and abs(value) > max(map(abs, parts)):
                 terms = max(terms, len(parts))
             if parts and min(parts) < 0 < max(parts):  # a sum that goes up and down passes a value many times

@@ -108,6 +108,22 @@ def test_a_column_of_rates_does_not_hide_a_series_of_totals():
     assert query("SELECT count(*) FROM 't.csv'")["rows"] == [[16]]
 
 
+@pytest.mark.parametrize(
+    "ranking",
+    [
+        "4 3 2 2 2 2 2 1 1 1 1 1 1 1 1",
+        "1 1 1 1 1 1 1 2 2 2 3 4 5 6 27",
+        "50 30 20 20 20 10 10 10 10 10 10 10 10 10 10",
+        "41 34 19 17 16 12 11 11 11 10 10 9 8 8 8 8 7 7 6 4 3 3 3 2 1 1 1 1 1 1",
+        "1 1 1 1 2 2 2 2 3 3 1 1 1 1 1 1 2 2 3 4 1 1 1 1 1 1 1 2 3 6",
+    ],
+)
+def test_a_ranking_of_small_numbers_keeps_every_row(ranking):
+    goals = [int(one) for one in ranking.split()]
+    Path("t.csv").write_text("player,goals\n" + "".join(f"p{n},{one}\n" for n, one in enumerate(goals)))
+    assert query("SELECT count(*), sum(goals) FROM 't.csv'")["rows"] == [[len(goals), sum(goals)]]
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_small_numbers_in_many_columns_are_data(seed):
     rng = random.Random(seed)
