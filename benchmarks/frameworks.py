@@ -128,6 +128,12 @@ async def openai_agents(functions, delegates):
     return run
 
 
+async def floor(functions, delegates):
+    from floor import bare_agent
+
+    return bare_agent([as_helper(bare_agent(functions, LIMIT))] if delegates else functions, LIMIT)
+
+
 FRAMEWORKS = {
     "Toolrig": toolrig,
     "LangChain": langchain,
@@ -137,6 +143,7 @@ FRAMEWORKS = {
     "Toolrig, agent.graph": partial(toolrig, through_graph=True),
     "Toolrig, write tools": partial(toolrig, read_only=False),
     "Toolrig, Middleware in durable LangChain": partial(langchain, durable=True, with_middleware=True),
+    "Bare LangGraph": floor,
 }
 
 

@@ -20,7 +20,7 @@ from model_server import script, serving
 import toolrig
 
 DURABLE = "LangChain, durable"
-PEERS = [name for name in FRAMEWORKS if not name.startswith("Toolrig")]
+PEERS = ["LangChain", DURABLE, "Pydantic AI", "OpenAI Agents"]
 START = "Process start to first answer (wall)"
 WORK = {
     "200 steps": {"prompt": script(steps=200), "calls": 200, "repeats": 1},

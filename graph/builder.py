@@ -122,7 +122,8 @@ class Graph(CompiledStateGraph[State, Any, Input, Output]):
         name, limit = session.thread.name, 4 * self.agent_config.max_steps + 10_000
         configurable = {**config.get("configurable", {}), "thread_id": name}
         config = {"recursion_limit": limit, **config, "configurable": configurable}
-        with span("invoke_agent", "toolrig", {"gen_ai.agent.name": "toolrig", "gen_ai.conversation.id": name}):
+        attributes = {"gen_ai.agent.name": "toolrig", "gen_ai.conversation.id": name}
+        with span(session.scope, "invoke_agent", "toolrig", attributes):
             async for chunk in self._steps(
                 invocation, input, config, stream_mode="values", context=session.scope.context
             ):

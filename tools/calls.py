@@ -254,7 +254,8 @@ class Result:
     def from_message(cls, message: "ToolMessage", call: dict[str, Any]) -> "Result":
         name = message.name or call.get("name", "")
         call = {"id": message.tool_call_id, "name": name, "args": call.get("args", {}), "artifact": message.artifact}
-        return cls._from_text(str(message.text), meta(message), call)
+        text = message.content if isinstance(message.content, str) else str(message.text)
+        return cls._from_text(text, meta(message), call)
 
     @classmethod
     def from_note(cls, message: "BaseMessage") -> "Result":

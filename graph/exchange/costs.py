@@ -33,7 +33,7 @@ async def count(turn: Turn, model: Model, request: Request, reply: Reply, durati
 
 def chat_span(turn: Turn, model: Model) -> AbstractContextManager[dict[str, Any]]:
     attributes = {"gen_ai.request.model": model.name, "gen_ai.conversation.id": turn.scope.thread}
-    return span("chat", model.name, {**attributes, "gen_ai.provider.name": model.provider})
+    return span(turn.scope, "chat", model.name, {**attributes, "gen_ai.provider.name": model.provider})
 
 
 async def ask_aside(

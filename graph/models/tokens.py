@@ -16,17 +16,15 @@ FOR_MEDIA = 1500  # an image, or a file that the provider reads. What the provid
 _FRAME = 8
 
 _DIGITS, _SIGNS, _WIDE = string.digits.encode(), string.punctuation.encode(), bytes(range(128, 256))
-_PLAIN = bytes(set(range(256)).difference(_DIGITS, _SIGNS, _WIDE))
+_KINDS = bytes.maketrans(_DIGITS + _SIGNS + _WIDE, b"0" * len(_DIGITS) + b"." * len(_SIGNS) + b"\xff" * len(_WIDE))
 
 _tools: WeakKeyDictionary[RegisteredTool, int] = WeakKeyDictionary()
 
 
 def tokens_in(text: str | bytes) -> int:
     """Four letters make a token, and so do two signs, one digit or one Chinese character."""
-    data = text if isinstance(text, bytes) else text.encode(errors="replace")
-    dense = data.translate(None, _PLAIN)
-    digits, signs = len(dense) - len(dense.translate(None, _DIGITS)), len(dense) - len(dense.translate(None, _SIGNS))
-    return (3 * len(data) + 9 * digits + 3 * signs + (len(dense) - digits - signs)) // 12 + 1
+    kinds = (text if isinstance(text, bytes) else text.encode(errors="replace")).translate(_KINDS)
+    return (3 * len(kinds) + 9 * kinds.count(b"0") + 3 * kinds.count(b".") + kinds.count(b"\xff")) // 12 + 1
 
 
 def within(text: str, tokens: int) -> str:

@@ -142,6 +142,8 @@ class Breaker:
         self._failing: dict[Hashable, tuple[int, float]] = {}  # how many in a row, and when to try again
 
     def check(self, user: User | None, values: Arguments) -> None:
+        if not self._failing:
+            return
         key = self._key(user, values)
         failures, until = self._failing.get(key, (0, 0.0))
         if failures < FAILURES_TO_TRIP:
@@ -157,6 +159,8 @@ class Breaker:
         self._failing[key] = failures, time.monotonic() + OPEN_SECONDS
 
     def note(self, user: User | None, values: Arguments, error: ToolError | None) -> None:
+        if not (error or self._failing):
+            return
         key = self._key(user, values)
         failures, _ = self._failing.pop(key, (0, 0.0))
         # Bad input says nothing about the tool's health.

@@ -53,7 +53,8 @@ async def run_tool(run: CallRun) -> Next:
     entry.limits.breaker.note(scope.user, run.checked.values, error)
     if error and run.review.earlier and run.review.earlier.state in ("running", "unknown"):
         error.uncertain = True  # failing again says nothing of the first start
-    await _refuse_hidden_waits(inside)
+    if inside.left_waiting:
+        await _refuse_hidden_waits(inside)
     return GO
 
 

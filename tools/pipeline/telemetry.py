@@ -19,18 +19,13 @@ from toolrig.tools.util.serialise import to_json
 logger = logging.getLogger("toolrig")
 
 
-def is_tracing() -> bool:
-    trace = sys.modules.get("opentelemetry.trace")
-    return trace is not None and not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
-
-
 @contextlib.contextmanager
-def span(operation: str, subject: str, attributes: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def span(scope: Scope, operation: str, subject: str, attributes: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """A span by the GenAI conventions, if the program has set up OpenTelemetry. Add to the attributes as you learn.
 
     It holds no arguments, results or error messages, only an error's type.
     """
-    if not is_tracing():
+    if not scope.is_traced:
         yield attributes
         return
     trace = sys.modules["opentelemetry.trace"]
@@ -59,15 +54,17 @@ async def observe(run: CallRun) -> RunnableConfig:
     config = run.batch.config
     if run.scope.listener.on_start:
         run.scope.listener.on_start(run.result)
-    if is_tracing() or has_callbacks(config):
-        return await run.held.enter_async_context(_watched(config, run.entry, run.result))
+    if run.scope.is_traced or has_callbacks(config):
+        return await run.held.enter_async_context(_watched(run.scope, config, run.entry, run.result))
     return config
 
 
 @contextlib.asynccontextmanager
-async def _watched(config: RunnableConfig, entry: RegisteredTool, result: Result) -> AsyncIterator[RunnableConfig]:
+async def _watched(
+    scope: Scope, config: RunnableConfig, entry: RegisteredTool, result: Result
+) -> AsyncIterator[RunnableConfig]:
     attributes = {"gen_ai.tool.name": entry.name, "gen_ai.tool.call.id": result.id, "gen_ai.tool.type": "function"}
-    with span("execute_tool", entry.name, attributes):
+    with span(scope, "execute_tool", entry.name, attributes):
         if has_callbacks(config):
             run = await get_async_callback_manager_for_config(config).on_tool_start(
                 {"name": entry.name, "description": entry.tool.description},

@@ -1,9 +1,11 @@
 """What calls share: a `Scope` for a whole run, and a `Batch` for one reply."""
 
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -119,6 +121,12 @@ class Scope:
     def facts(self) -> dict[str, Any]:
         """What any of the program's functions may name."""
         return {"user": self.user, "context": self.context, "thread": self.thread}
+
+    @cached_property
+    def is_traced(self) -> bool:
+        """Whether the program has set up OpenTelemetry. Asking it reads the environment, so a run asks seldom."""
+        trace = sys.modules.get("opentelemetry.trace")
+        return trace is not None and not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
     @property
     def redact(self) -> Redactor:
