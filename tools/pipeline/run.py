@@ -24,6 +24,7 @@ from toolrig.tools.pipeline.scope import ENCLOSING, Enclosing
 from toolrig.tools.pipeline.scope.budget import Budget
 from toolrig.tools.pipeline.telemetry import observe
 from toolrig.tools.util.internals import Interrupts, with_own_interrupts, with_runtime
+from toolrig.tools.util.serialise import digest
 
 
 async def run_tool(run: CallRun) -> Next:
@@ -36,7 +37,8 @@ async def run_tool(run: CallRun) -> Next:
     if (runtime := run.batch.runtime) and run.batch.outermost.scope.listener.on_progress:
         writer = Reporter(run)  # what a tool writes to LangGraph's stream is progress too
         ambient, runtime = with_runtime(ambient, stream_writer=writer), runtime.override(stream_writer=writer)
-    key = run.claim.key if run.claim else secrets.token_hex(16)
+    # Not random bytes for a read: to ask the system for them would hand the GIL to a worker at every call.
+    key = run.claim.key if run.claim else digest(scope.thread, run.call.slot, result.started, clock)
     run.inside = inside = Enclosing(run.batch, run.call, result, key, Budget(outer=scope.budget))
     variables = contextvars.copy_context()
     variables.run(var_child_runnable_config.set, ambient)
