@@ -1,6 +1,5 @@
 """Word and PowerPoint files as Markdown, and the tables in Word files."""
 
-import gc
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 from toolrig.tools.builtin.shared.pdf import markdown_table
 from toolrig.tools.environment import extra
 from toolrig.tools.errors import MissingExtraError, ToolArgumentError
+from toolrig.tools.util.collector import uncollected
 
 WORD = (".docx", ".docm", ".dotx")
 POWERPOINT = (".pptx", ".pptm")
@@ -114,13 +114,8 @@ def _word_html(path: Path) -> str:
             import mammoth
         unread = mammoth.images.img_element(lambda _: {"src": "picture"})
         # Mammoth builds millions of objects, and the collector's walks over them take most of its time.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
+        with uncollected():
             return str(mammoth.convert_to_html(file, convert_image=unread, include_embedded_style_map=False).value)
-        finally:
-            if collecting:
-                gc.enable()
 
 
 def _grid(table: Any) -> tuple[list[list[str]], list[Merge]]:

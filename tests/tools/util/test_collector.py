@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from toolrig.tools.util.importing import uncollected
+from toolrig.tools.util.collector import uncollected
 
 
 @pytest.mark.parametrize(("was_on", "was_frozen"), [(True, False), (False, False), (True, True)])

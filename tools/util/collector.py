@@ -1,4 +1,4 @@
-"""Importing large libraries quickly."""
+"""Pausing the garbage collector."""
 
 import contextlib
 import gc
@@ -10,7 +10,7 @@ _MANY_MODULES = 100
 
 @contextlib.contextmanager
 def uncollected() -> Iterator[None]:
-    """Imports make many objects and next to no garbage, and looking for it takes a fifth of their time."""
+    """For work that makes many objects, such as an import or a parse, where looking for garbage takes long."""
     was_on, modules = gc.isenabled(), len(sys.modules)
     gc.disable()
     try:
